@@ -1,0 +1,163 @@
+"""What a simulation reports. Plain data, which survives a trip through JSON."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+Counters = dict[str, int]
+Dim3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Where a simulation stops with a finding instead of going on."""
+
+    #: Warp instructions between two reports; a count, so that load cannot change a verdict.
+    instructions: int | None = None
+    #: Wall-clock seconds between two reports.
+    seconds: float | None = None
+    device_bytes: int = 2 << 30
+    #: What device `printf` may write between two reports.
+    output_bytes: int = 16 << 20
+
+
+@dataclass(frozen=True)
+class Site:
+    """One source line that takes part in a finding, and what happened there."""
+
+    file: str
+    line: int
+    label: str
+    block: Dim3 | None = None
+    thread: Dim3 | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault. `sites[0]` is at `file`:`line`; the others are at `related_lines`."""
+
+    kind: str
+    severity: Literal["error", "warning"]
+    file: str
+    line: int
+    related_lines: tuple[int, ...]
+    message: str
+    advice: str = ""
+    sites: tuple[Site, ...] = ()
+    #: The array and element concerned, where there is one.
+    array: str | None = None
+    index: tuple[int, ...] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        sites = tuple(Site(**_with_tuples(site)) for site in data["sites"])
+        return cls(**{**_with_tuples(data), "sites": sites})
+
+
+@dataclass(frozen=True)
+class Array:
+    """A global allocation or shared array that a launch touched."""
+
+    name: str
+    space: Literal["global", "shared"]
+    size: int
+    #: None where only the size in bytes is known.
+    shape: tuple[int, ...] | None
+    element_size: int | None
+    #: The bytes loaded and stored here, under the launch's counter names.
+    counters: Counters
+
+
+@dataclass(frozen=True)
+class Request:
+    """One warp's load or store, in the traced block."""
+
+    file: str
+    line: int
+    warp: int
+    #: How many block barriers the warp had passed.
+    phase: int
+    #: An index into `Launch.arrays`. Arrays start on a sector; `start_bank` places shared ones.
+    array: int
+    start_bank: int
+    store: bool
+    width: int
+    #: Each lane's byte offset into the array, or -1 for a lane that took no part.
+    offsets: tuple[int, ...]
+    #: Sectors for global memory, wavefronts for shared memory.
+    cost: int
+
+
+@dataclass(frozen=True)
+class LineCounters:
+    """The non-zero counters of one line of the user's source, with what it inlines."""
+
+    file: str
+    line: int
+    counters: Counters
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel launch. `kernel` is the demangled name without parameters; `symbol` is raw."""
+
+    kernel: str
+    symbol: str
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    stream: int
+    counters: Counters
+    lines: tuple[LineCounters, ...] = ()
+    arrays: tuple[Array, ...] = ()
+    trace: tuple[Request, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        nested = {"lines": LineCounters, "arrays": Array, "trace": Request}
+        parts = {
+            name: tuple(record(**_with_tuples(item)) for item in data[name])
+            for name, record in nested.items()
+        }
+        return cls(**{**_with_tuples(data), **parts})
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Work put on a stream. `after` indexes the earlier operations that it directly waits for."""
+
+    kind: Literal["kernel", "copy", "memset"]
+    name: str
+    stream: int
+    after: tuple[int, ...]
+
+
+@dataclass
+class Report:
+    """Everything since the previous report. `calls` has the names in `counters.CALL_COUNTERS`."""
+
+    findings: list[Finding] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
+    calls: Counters = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(
+            [Finding.from_json(item) for item in data["findings"]],
+            [Launch.from_json(item) for item in data["launches"]],
+            [Operation(**_with_tuples(item)) for item in data["operations"]],
+            data["calls"],
+        )
+
+
+def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}

@@ -1,0 +1,6 @@
+"""`python -m academy`."""
+
+from academy.cli import main
+
+if __name__ == "__main__":
+    main()

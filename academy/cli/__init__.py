@@ -1,0 +1,64 @@
+"""The `academy` command. Each subcommand parses its arguments, calls one function and prints.
+
+Command modules import the rest of the package inside their functions, to keep `--help` quick.
+"""
+
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from academy import __version__
+from academy.cli import init, lab, list_, reset, stuck
+from academy.errors import AcademyError
+
+_LEARN = "Learn"
+_TOOLS = "Tools"
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Turn a command's inability to do its job into one message and exit status 2."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # `academy list | head`: Typer leaves quietly.
+        except (AcademyError, OSError) as error:
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(2) from error
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"cuda-kernel-academy {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _academy(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Learn GPU programming by writing CUDA kernels that are graded, with or without a GPU."""
+
+
+app.command("list", rich_help_panel=_LEARN)(list_.list_exercises)
+app.command("lab", rich_help_panel=_LEARN)(lab.lab)
+app.command("hint", rich_help_panel=_LEARN)(stuck.hint)
+app.command("solution", rich_help_panel=_LEARN)(stuck.solution)
+app.command("reset", rich_help_panel=_LEARN)(reset.reset)
+app.command("init", rich_help_panel=_TOOLS)(init.init)
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,44 @@
+"""`academy lab`."""
+
+import importlib.util
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from academy.cli.options import WorkspaceOption, complete_exercise
+from academy.errors import AcademyError
+
+
+def lab(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[EXERCISE] [-- OPTIONS]",
+            help="The lesson to open, by default the next one; then options for JupyterLab.",
+            autocompletion=complete_exercise,
+        ),
+    ] = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Open JupyterLab on the workspace, at the next lesson."""
+    from academy.course import Workspace, load_course
+    from academy.invocation import python_command
+
+    course, space = load_course(), Workspace(workspace)
+    options = list(arguments or [])
+    named = course.exercise(options.pop(0)) if options and not options[0].startswith("-") else None
+    if importlib.util.find_spec("jupyterlab") is None:
+        install = python_command("-m", "pip", "install", "jupyterlab")
+        raise AcademyError(f"JupyterLab is not installed. Run `make lab` in a clone, or: {install}")
+    space.init(course)
+    exercise = named or space.next_exercise(course) or course.exercises[0]
+    notebook = space.notebook(exercise)
+    # JupyterLab's file browser moves to the folder of the file it opens, where the .cu file is.
+    first = notebook if notebook.exists() else space.file(exercise)
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={space.root}", str(first)]
+    if "WSL_DISTRO_NAME" in os.environ:
+        # A Windows browser cannot open the redirect file, whose path is a Linux one.
+        command.append("--ServerApp.use_redirect_file=False")
+    os.execv(sys.executable, command + options)

@@ -1,0 +1,40 @@
+"""`academy hint` and `academy solution`."""
+
+from typing import TYPE_CHECKING
+
+from academy.cli.options import NextExerciseArgument, WorkspaceOption
+from academy.errors import AcademyError
+
+if TYPE_CHECKING:
+    from academy.course import Exercise, Workspace
+
+
+def hint(name: NextExerciseArgument = None, workspace: WorkspaceOption = None) -> None:
+    """Show one more hint each time."""
+    from academy.course import Workspace
+    from academy.views.stuck import show_hints
+
+    space = Workspace(workspace)
+    exercise = _named_or_next(name, space)
+    show_hints(space, exercise, space.progress.open_hint(exercise.name, len(exercise.hints)))
+
+
+def solution(name: NextExerciseArgument = None, workspace: WorkspaceOption = None) -> None:
+    """Show the solution as a diff against your file."""
+    from academy.course import Workspace
+    from academy.views.stuck import show_solution
+
+    space = Workspace(workspace)
+    exercise = _named_or_next(name, space)
+    answer = space.file(exercise)
+    show_solution(answer if answer.exists() else exercise.stub, exercise.solution)
+
+
+def _named_or_next(name: str | None, workspace: "Workspace") -> "Exercise":
+    from academy.course import load_course
+
+    course = load_course()
+    exercise = workspace.next_exercise(course) if name is None else course.exercise(name)
+    if exercise is None:
+        raise AcademyError("No exercise is left to do, so name the one that you mean.")
+    return exercise

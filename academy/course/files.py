@@ -1,0 +1,47 @@
+"""Reading, fingerprinting and safely replacing the files of a workspace."""
+
+import codecs
+import hashlib
+import os
+from pathlib import Path
+
+from academy.errors import AcademyError
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise AcademyError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path) -> str:
+    """The file for display. A comment in another encoding must not stop it being shown."""
+    return _without_editor_marks(read_bytes(path)).decode(errors="replace")
+
+
+def digest(content: bytes) -> str:
+    """A fingerprint that a BOM or Windows line ends do not change."""
+    return hashlib.sha256(_without_editor_marks(content)).hexdigest()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers, and whoever comes after a kill, see the old content or the new, never a part.
+
+    The caller holds a lock that covers `path`. That lets the temporary file have a fixed name,
+    so that killed writers leave no pile of them.
+    """
+    temporary = path.with_name(f".{path.name}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise AcademyError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _without_editor_marks(content: bytes) -> bytes:
+    return content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")

@@ -1,0 +1,95 @@
+"""Builds the course from lessons/NN-module/NN-exercise/exercise.toml."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from academy.course import manifest
+from academy.course.content import content_dir
+from academy.course.manifest import COUNT, FLAG, NUMBER, TABLES, TEXT, TEXTS, Field
+from academy.course.model import Budget, Course, Exercise, Module
+from academy.errors import AcademyError
+
+_FOLDER = re.compile(r"\d\d-([a-z0-9]+(?:-[a-z0-9]+)*)")
+
+_MODULE_FIELDS = {"title": TEXT, "summary": TEXT}
+_BUDGET_FIELDS = {"metric": TEXT, "max": NUMBER.optional(), "min": NUMBER.optional(), "why": TEXT}
+_EXERCISE_FIELDS = {
+    "title": TEXT,
+    "summary": TEXT,
+    "problem": TEXT,
+    "solution": TEXT,
+    "prerequisites": TEXTS.optional(),
+    "minutes": COUNT,
+    "track": Field('"core" or "elective"', lambda v: v in ("core", "elective")),
+    "hints": TEXTS,
+    "needs": TEXTS.optional(),
+    "uses": TEXTS.optional(),
+    "min_arch": COUNT.optional(),
+    "solved": FLAG.optional(),
+    "speed": Field(
+        "a ratio above 0, or false", lambda v: v is False or (manifest.is_number(v) and v > 0)
+    ).optional(),
+    "budgets": TABLES.optional(),
+}
+
+
+def load_course(root: Path | None = None) -> Course:
+    """The course under `root`, which holds lessons/ and solutions/. By default, the shipped one."""
+    root = (root or content_dir()).resolve()
+    folders = sorted(path for path in (root / "lessons").glob("[0-9]*") if path.is_dir())
+    course = Course(tuple(_load_module(folder, root / "solutions") for folder in folders))
+    seen: dict[str, Path] = {}
+    for exercise in course.exercises:
+        folder = exercise.stub.parent
+        if seen.setdefault(exercise.name, folder) != folder:
+            raise AcademyError(
+                f"{seen[exercise.name]} and {folder} are both named '{exercise.name}'. Rename one."
+            )
+    return course
+
+
+def _load_module(folder: Path, solutions: Path) -> Module:
+    _name_of(folder)
+    table = manifest.read_manifest(folder / "module.toml", _MODULE_FIELDS)
+    paths = sorted(folder.glob("*/exercise.toml"))
+    exercises = tuple(_load_exercise(path, solutions) for path in paths)
+    return Module(name=folder.name, primer=folder / "primer.ipynb", exercises=exercises, **table)
+
+
+def _load_exercise(path: Path, solutions: Path) -> Exercise:
+    folder = path.parent
+    name = _name_of(folder)
+    table = manifest.read_manifest(path, _EXERCISE_FIELDS)
+    values: dict[str, Any] = {"prerequisites": ()}
+    values |= {key: tuple(v) if isinstance(v, list) else v for key, v in table.items()}
+    values["solution"] = solutions / table["solution"]
+    values["budgets"] = tuple(
+        _load_budget(budget, where=f"{path}, budget {number}")
+        for number, budget in enumerate(table.get("budgets", ()), start=1)
+    )
+    if table.get("speed") is False:
+        values["speed"] = None
+    return Exercise(
+        name=name,
+        module=folder.parent.name,
+        stub=folder / f"{name.replace('-', '_')}.cu",
+        notebook=folder / "lesson.ipynb",
+        **values,
+    )
+
+
+def _load_budget(table: dict[str, Any], *, where: str) -> Budget:
+    manifest.check_table(table, _BUDGET_FIELDS, where=where)
+    if "max" not in table and "min" not in table:
+        raise AcademyError(f"{where}: give 'max' or 'min'.")
+    return Budget(**table)
+
+
+def _name_of(folder: Path) -> str:
+    match = _FOLDER.fullmatch(folder.name)
+    if not match:
+        raise AcademyError(
+            f"{folder}: name the folder with two digits and lower-case words, as in 07-sgemm-tiled."
+        )
+    return match[1]

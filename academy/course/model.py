@@ -1,0 +1,101 @@
+"""The course as data."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from academy.errors import AcademyError
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A limit on one of the simulator's metrics. `why` says what to try when it is missed."""
+
+    metric: str
+    max: float | None = None
+    min: float | None = None
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """One lesson folder. Paths are absolute and name the shipped files, not the learner's."""
+
+    name: str
+    module: str
+    """The module's folder, such as `01-sgemm-tutorial`."""
+    title: str
+    summary: str
+    problem: str
+    stub: Path
+    solution: Path
+    notebook: Path
+    prerequisites: tuple[str, ...]
+    minutes: int
+    track: str
+    hints: tuple[str, ...]
+    needs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
+    min_arch: int | None = None
+    solved: bool = False
+    """The stub is already a right answer, so it is graded even when untouched."""
+    speed: float | None = 0.75
+    """The share of the solution's speed to reach; None where speed is not gated."""
+    budgets: tuple[Budget, ...] = ()
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    title: str
+    summary: str
+    primer: Path
+    exercises: tuple[Exercise, ...]
+
+    @property
+    def number(self) -> str:
+        return self.name.partition("-")[0]
+
+
+@dataclass(frozen=True)
+class Course:
+    modules: tuple[Module, ...]
+
+    @property
+    def exercises(self) -> tuple[Exercise, ...]:
+        return tuple(exercise for module in self.modules for exercise in module.exercises)
+
+    def exercise(self, name: str) -> Exercise:
+        """The exercise of this name. An unknown name is an error that suggests the nearest."""
+        for exercise in self.exercises:
+            if exercise.name == name:
+                return exercise
+        raise _unknown("exercise", name, [exercise.name for exercise in self.exercises])
+
+    def select(self, names: Iterable[str]) -> list[Exercise]:
+        """The exercises that these exercise or module names mean, once each, in course order.
+
+        No names means the whole course.
+        """
+        groups: dict[str, tuple[Exercise, ...]] = {e.name: (e,) for e in self.exercises}
+        for module in self.modules:
+            for alias in (module.name, module.number, module.number.lstrip("0") or "0"):
+                groups[alias] = module.exercises
+        chosen: set[Exercise] = set()
+        for name in list(names) or groups:
+            if name not in groups:
+                raise _unknown("exercise or module", name, groups)
+            chosen.update(groups[name])
+        return [exercise for exercise in self.exercises if exercise in chosen]
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, with a leading space; empty if none is near."""
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.55)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def _unknown(kind: str, name: str, choices: Iterable[str]) -> AcademyError:
+    advice = suggestion(name, choices) or " The `list` command shows them all."
+    return AcademyError(f"There is no {kind} named '{name}'.{advice}")

@@ -1,0 +1,1 @@
+"""What people see. Views decide nothing."""

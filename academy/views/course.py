@@ -1,0 +1,71 @@
+"""The course and the workspace in a terminal."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.text import Text
+
+from academy.course import Changes, Course, Exercise, Standing, Workspace
+from academy.invocation import academy_command, short_path
+from academy.views.console import plain_console
+
+_STYLES = {"passed": "green", "failed": "red", "skipped": "yellow", "edited": "cyan", "todo": "dim"}
+
+
+def show_standings(course: Course, standings: Sequence[Standing]) -> None:
+    console = plain_console()
+    name_width = max((len(e.name) for e in course.exercises), default=0)
+    for module in course.modules:
+        rows = [s for s in standings if s.exercise.module == module.name]
+        passed = sum(s.status == "passed" for s in rows)
+        heading = (f"{module.number}  {module.title}", "bold")
+        console.print(Text.assemble(heading, f"  {passed} of {len(rows)} passed"))
+        for standing in rows:
+            console.print(_row(standing, name_width))
+        console.print()
+
+
+def _row(standing: Standing, name_width: int) -> Text:
+    exercise = standing.exercise
+    status = "edited" if standing.ungraded else standing.status
+    notes = ["elective"] if exercise.track == "elective" else []
+    notes += [f"needs {need}" for need in exercise.needs]
+    return Text.assemble(
+        (f"  {status:<8}", _STYLES[status]),
+        f" {exercise.name:<{name_width}} ",
+        (f"{exercise.minutes:>4} min", "dim"),
+        f"  {exercise.title}",
+        (f" ({', '.join(notes)})" if notes else "", "dim"),
+    )
+
+
+def show_next(workspace: Workspace, exercise: Exercise | None) -> None:
+    console = plain_console()
+    if exercise is None:
+        console.print("No exercise is left to do on this machine.", style="bold")
+        return
+    console.print(Text.assemble((f"Next: {exercise.name}.", "bold"), f" {exercise.summary}"))
+    if workspace.file(exercise).exists():
+        verb = "Read" if exercise.solved else "Edit"
+        console.print(f"  {verb}   {short_path(workspace.file(exercise))}")
+    console.print(f"  Grade  {academy_command('grade', exercise.name, workspace=workspace.root)}")
+
+
+def show_changes(workspace: Workspace, changes: Changes) -> None:
+    console = plain_console()
+    root = short_path(workspace.root)
+    if changes.added:
+        count = len(changes.added)
+        console.print(f"Added {count} file{'' if count == 1 else 's'} to {root}.")
+    for path in changes.refreshed:
+        console.print(f"Refreshed {short_path(path)}, which you had not edited.")
+    for path in changes.kept:
+        console.print(f"Kept your edited {short_path(path)}; the shipped one has changed since.")
+    if changes == Changes():
+        console.print(f"{root} is up to date.")
+    console.print()
+
+
+def show_reset(path: Path, backup: Path | None) -> None:
+    kept = f"Your version is in {short_path(backup)}" if backup else "It held no edits to keep."
+    plain_console().print(f"{short_path(path)} is the stub again.\n{kept}")

@@ -1,0 +1,60 @@
+# Each target first makes .venv and installs what it needs; see scripts/setup_venv.py.
+.DEFAULT_GOAL := grade
+.PHONY: grade watch lab test test-quick test-full lint format site serve help
+.NOTPARALLEL:
+
+SETUP := sh scripts/setup.sh
+RUN := .venv/bin/python -m
+# A file stays on one worker, because a notebook's cells must run in order.
+PYTEST := $(RUN) pytest --numprocesses 2 --dist loadfile
+NOTEBOOKS := --nbval-lax --nbval-current-env lessons
+CLANG_FORMAT := find $(wildcard academy benchmarks lessons solutions tests) \
+	-name .ipynb_checkpoints -prune -o -regex '.*\.\(cu\|cuh\|cpp\|h\|hpp\)' -print0 \
+	| xargs -0 -r .venv/bin/clang-format
+
+grade: ## Grade your answers. Narrow it with EXERCISE=sgemm-tiled or MODULE=01; SOLUTIONS=1 grades ours
+	@$(SETUP) gpu
+	@$(RUN) academy grade $(EXERCISE) $(MODULE) $(if $(filter-out 0,$(SOLUTIONS)),--solutions)
+
+watch: ## Grade each file as you save it
+	@$(SETUP) gpu
+	@$(RUN) academy watch $(EXERCISE)
+
+lab: ## Open JupyterLab at the next lesson, or at EXERCISE=
+	@$(SETUP) gpu lab
+	@$(RUN) academy lab $(EXERCISE)
+
+test: ## Run the unit tests, every solution and every notebook
+	@$(SETUP) gpu lab site test
+	$(PYTEST) -m "not full" tests $(NOTEBOOKS)
+
+test-quick: ## Run the tests that need hardly any compiling
+	@$(SETUP) test
+	$(PYTEST) -m "not slow and not full and not gpu" tests
+
+test-full: ## Run every test, the longest too
+	@$(SETUP) gpu lab site test
+	$(PYTEST) tests $(NOTEBOOKS)
+
+lint: ## Check style and types: ruff, mypy and clang-format
+	@$(SETUP) lint
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy --strict
+	$(CLANG_FORMAT) --dry-run --Werror
+
+format: ## Format the Python and the C++
+	@$(SETUP) lint
+	$(RUN) ruff format .
+	$(CLANG_FORMAT) -i
+
+site: ## Build the docs site
+	@$(SETUP) site
+	$(RUN) mkdocs build --strict
+
+serve: ## Show the docs site, rebuilding it as you edit
+	@$(SETUP) site
+	$(RUN) mkdocs serve
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile

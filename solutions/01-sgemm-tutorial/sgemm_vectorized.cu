@@ -1,0 +1,185 @@
+// C = alpha * A * B + beta * C, moving 16 bytes per instruction.
+//
+// A float4 moves four floats for one instruction, one address and one bounds check. Its address
+// must be a multiple of 16. The matrices start on such an address, but their other rows do so
+// only if the row length is a multiple of four:
+//
+//   16-byte units   |0 1 2 3|4 5 6 7|8 9 . .|. . . .|
+//   8 columns       |row 0          |row 1          |    every row is aligned
+//   6 columns       |row 0      |row 1      |            row 1 is not: load floats one by one
+
+#include "cuda_academy/cuda_academy.hpp"
+
+namespace sgemm {
+
+using cuda_academy::ceil_div;
+
+constexpr int kVector = 4;  // Floats in a float4.
+
+// A block computes kBlockRows x kBlockCols elements of C, and walks along k in steps of kDepth.
+constexpr int kBlockRows = 128;
+constexpr int kBlockCols = 128;
+constexpr int kDepth = 16;
+
+// A thread computes kThreadRows x kThreadCols of them.
+constexpr int kThreadRows = 8;
+constexpr int kThreadCols = 8;
+static_assert(kBlockRows % kThreadRows == 0 && kBlockCols % kThreadCols == 0);
+static_assert(kThreadRows % kVector == 0 && kThreadCols % kVector == 0 && kDepth % kVector == 0);
+
+constexpr int kThreadsAcross = kBlockCols / kThreadCols;
+constexpr int kThreads = kBlockRows / kThreadRows * kThreadsAcross;
+
+// Two blocks on a multiprocessor, so that one computes while the other waits for memory. Asking
+// for them makes the compiler fit a thread into 65536 / (2 * kThreads) registers.
+constexpr int kBlocksPerSm = 2;
+
+using ATile = float[kDepth][kBlockRows];  // Transposed.
+using BTile = float[kDepth][kBlockCols];
+using Sums = float[kThreadRows][kThreadCols];
+
+// size_t, because row * cols can be too large for an int even when both factors fit.
+__device__ size_t offset(int row, int col, int cols) {
+  return static_cast<size_t>(row) * cols + col;
+}
+
+// Zeros add nothing to a sum, so padding with them lets a tile hang over the matrix's edge.
+__device__ float load_or_zero(const float* matrix, int rows, int cols, int row, int col) {
+  return row < rows && col < cols ? matrix[offset(row, col, cols)] : 0.0f;
+}
+
+// Four elements of a row, from a column that is a multiple of four. If the row length is one too,
+// they are aligned, and all inside the matrix or all outside.
+__device__ float4 load4_or_zero(const float* matrix, int rows, int cols, int row, int col) {
+  if (cols % kVector == 0 && row < rows && col < cols) {
+    return *reinterpret_cast<const float4*>(&matrix[offset(row, col, cols)]);
+  }
+  return make_float4(load_or_zero(matrix, rows, cols, row, col),
+                     load_or_zero(matrix, rows, cols, row, col + 1),
+                     load_or_zero(matrix, rows, cols, row, col + 2),
+                     load_or_zero(matrix, rows, cols, row, col + 3));
+}
+
+// Four elements of a row of C become alpha * sums + beta * C.
+__device__ void update4(float* c, int m, int n, int row, int col, const float* sums, float alpha,
+                        float beta) {
+  if (row >= m || col >= n) return;
+  float* out = &c[offset(row, col, n)];
+  if (n % kVector == 0) {
+    const float4 old = *reinterpret_cast<float4*>(out);
+    *reinterpret_cast<float4*>(out) =
+        make_float4(alpha * sums[0] + beta * old.x, alpha * sums[1] + beta * old.y,
+                    alpha * sums[2] + beta * old.z, alpha * sums[3] + beta * old.w);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < kVector; ++i) {
+    if (col + i < n) out[i] = alpha * sums[i] + beta * out[i];
+  }
+}
+
+// A thread needs a column of A's tile. Transposed, that column is contiguous and can be read wide.
+__device__ void load_a_tile(ATile& tile, const float* a, int m, int k, int first_row,
+                            int first_col) {
+  constexpr int kThreadsPerRow = kDepth / kVector;
+  static_assert(kThreads % kThreadsPerRow == 0 && kBlockRows * kThreadsPerRow % kThreads == 0);
+  const int col = threadIdx.x % kThreadsPerRow * kVector;
+#pragma unroll
+  for (int pass_row = 0; pass_row < kBlockRows; pass_row += kThreads / kThreadsPerRow) {
+    const int row = pass_row + threadIdx.x / kThreadsPerRow;
+    const float4 values = load4_or_zero(a, m, k, first_row + row, first_col + col);
+    tile[col + 0][row] = values.x;
+    tile[col + 1][row] = values.y;
+    tile[col + 2][row] = values.z;
+    tile[col + 3][row] = values.w;
+  }
+}
+
+__device__ void load_b_tile(BTile& tile, const float* b, int k, int n, int first_row,
+                            int first_col) {
+  constexpr int kThreadsPerRow = kBlockCols / kVector;
+  static_assert(kThreads % kThreadsPerRow == 0 && kDepth * kThreadsPerRow % kThreads == 0);
+  const int col = threadIdx.x % kThreadsPerRow * kVector;
+#pragma unroll
+  for (int pass_row = 0; pass_row < kDepth; pass_row += kThreads / kThreadsPerRow) {
+    const int row = pass_row + threadIdx.x / kThreadsPerRow;
+    *reinterpret_cast<float4*>(&tile[row][col]) =
+        load4_or_zero(b, k, n, first_row + row, first_col + col);
+  }
+}
+
+// One 16-byte read of shared memory, into four registers.
+__device__ void read4(float* part, const float* source) {
+  const float4 values = *reinterpret_cast<const float4*>(source);
+  part[0] = values.x;
+  part[1] = values.y;
+  part[2] = values.z;
+  part[3] = values.w;
+}
+
+// Registers have no addresses, so an array stays in them only if every index is known at compile
+// time. That is what the unrolling is for.
+__device__ void multiply_tiles(Sums& sums, const ATile& a_tile, const BTile& b_tile, int thread_row,
+                               int thread_col) {
+#pragma unroll
+  for (int i = 0; i < kDepth; ++i) {
+    float a_part[kThreadRows];
+    float b_part[kThreadCols];
+#pragma unroll
+    for (int row = 0; row < kThreadRows; row += kVector) {
+      read4(&a_part[row], &a_tile[i][thread_row + row]);
+    }
+#pragma unroll
+    for (int col = 0; col < kThreadCols; col += kVector) {
+      read4(&b_part[col], &b_tile[i][thread_col + col]);
+    }
+#pragma unroll
+    for (int row = 0; row < kThreadRows; ++row) {
+#pragma unroll
+      for (int col = 0; col < kThreadCols; ++col) sums[row][col] += a_part[row] * b_part[col];
+    }
+  }
+}
+
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
+    sgemm_vectorized(const float* a, const float* b, float* c, int m, int n, int k, float alpha,
+                     float beta) {
+  __shared__ __align__(16) ATile a_tile;
+  __shared__ __align__(16) BTile b_tile;
+
+  // Blocks are numbered along x alone, row by row of tiles, because gridDim.y stops at 65535.
+  const int tiles_across = ceil_div(n, kBlockCols);
+  const int block_row = blockIdx.x / tiles_across * kBlockRows;
+  const int block_col = blockIdx.x % tiles_across * kBlockCols;
+  const int thread_row = threadIdx.x / kThreadsAcross * kThreadRows;
+  const int thread_col = threadIdx.x % kThreadsAcross * kThreadCols;
+
+  Sums sums = {};
+  for (int k_start = 0; k_start < k; k_start += kDepth) {
+    load_a_tile(a_tile, a, m, k, block_row, k_start);
+    load_b_tile(b_tile, b, k, n, k_start, block_col);
+    __syncthreads();  // Nobody reads the tiles until everybody has written.
+
+    multiply_tiles(sums, a_tile, b_tile, thread_row, thread_col);
+    __syncthreads();  // Nobody overwrites the tiles until everybody has read.
+  }
+
+#pragma unroll
+  for (int row = 0; row < kThreadRows; ++row) {
+#pragma unroll
+    for (int col = 0; col < kThreadCols; col += kVector) {
+      const int c_row = block_row + thread_row + row;
+      const int c_col = block_col + thread_col + col;
+      update4(c, m, n, c_row, c_col, &sums[row][col], alpha, beta);
+    }
+  }
+}
+
+void launch(const float* a, const float* b, float* c, int m, int n, int k, float alpha, float beta,
+            cudaStream_t stream) {
+  const int blocks = ceil_div(m, kBlockRows) * ceil_div(n, kBlockCols);
+  sgemm_vectorized<<<blocks, kThreads, 0, stream>>>(a, b, c, m, n, k, alpha, beta);
+  CUDA_CHECK(cudaGetLastError());
+}
+
+}  // namespace sgemm

@@ -1,0 +1,131 @@
+"""list, init, hint, solution, reset and lab."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("small_content")
+
+
+def test_list_writes_the_documented_json_and_makes_no_workspace(cli, home, small_content):
+    assert cli("list", "--json", "out.json").exit_code == 0
+    document = json.loads(Path("out.json").read_text())
+    lesson = small_content / "lessons/01-basics/01-add-one"
+    assert document["version"] == 1
+    assert document["exercises"][0] == {
+        "name": "add-one",
+        "module": "01-basics",
+        "title": "Index tile[row]",
+        "status": "todo",
+        "needs": [],
+        "stub": str(lesson / "add_one.cu"),
+        "solution": str(small_content / "solutions/add_one.cu"),
+        "notebook": str(lesson / "lesson.ipynb"),
+    }
+    assert not (home / "workspace").exists()
+
+
+def test_list_shows_progress_per_module(cli, small_workspace, small_course):
+    first, _, last = small_course.exercises
+    digest = small_workspace.digest(first)
+    small_workspace.progress.record(first.name, key="", digest=digest, verdict={"status": "passed"})
+    small_workspace.file(last).write_text("begun")
+    output = " ".join(cli("list").stdout.split())
+    assert "01 A [bold]module 1 of 2 passed passed add-one 5 min Index tile[row]" in output
+    assert "02 A [bold]module 0 of 1 passed edited sum-rows" in output
+    assert "Next: sum-rows" in output
+
+
+def test_init_says_what_it_did(cli, small_course):
+    assert "Added 3 files to mine." in cli("init", "--workspace", "mine").stdout
+    output = cli("init", "--workspace", "mine").stdout
+    assert "mine is up to date" in output
+    assert "grade add-one --workspace mine" in output
+    Path("mine/01-basics/01-add-one/add_one.cu").write_text("edited")
+    for exercise in small_course.exercises[:2]:
+        exercise.stub.write_text("new")
+    output = cli("init", "--workspace", "mine").stdout
+    assert "Kept your edited mine/01-basics/01-add-one/add_one.cu" in output
+    assert "Refreshed mine/01-basics/02-side-trip/side_trip.cu" in output
+
+
+def test_hints_open_one_at_a_time(cli):
+    hints = ["Use a[i] and [/b].", "Second :smile:", "Third"]
+    for count in (1, 2, 3, 3):
+        output = cli("hint").stdout
+        assert [hint for hint in hints if hint in output] == hints[:count]
+        assert ("solution add-one" in output) == (count == 3)
+    assert "Second" not in cli("hint", "sum-rows").stdout
+
+
+def test_the_solution_is_a_diff_that_ignores_how_the_file_was_saved(
+    cli, small_workspace, small_course
+):
+    answer = small_workspace.file(small_course.exercises[0])
+    answer.write_bytes(b"\xef\xbb\xbf// add_one\r\nout[i] = 0;\r\n")
+    lines = cli("solution").stdout.splitlines()
+    assert lines[3:] == [" // add_one", "-out[i] = 0;", "+\tout[i] = in[i];"]
+    assert answer.read_bytes().endswith(b"0;\r\n")
+    shutil.copy(small_course.exercises[0].solution, answer)
+    assert "same as the solution" in cli("solution", "add-one").stdout
+
+
+def test_the_solution_needs_no_workspace(cli):
+    assert "-// TODO" in cli("solution", "sum-rows").stdout
+
+
+@pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
+def test_the_piped_solution_is_a_patch(cli, small_workspace, small_course):
+    exercise = small_course.exercises[0]
+    answer = small_workspace.file(exercise)
+    subprocess.run(["patch", answer], input=cli("solution").stdout, text=True, check=True)
+    assert answer.read_text() == exercise.solution.read_text()
+
+
+def test_reset_names_the_backup(cli, small_workspace, small_course):
+    small_workspace.file(small_course.exercises[0]).write_text("mine")
+    backup = cli("reset", "add-one").stdout.split()[-1]
+    assert Path(backup).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["hint", "add-on"], "Did you mean 'add-one'?"),
+        (["lab", "[/red]"], "no exercise named '[/red]'"),
+        (["reset"], "Missing argument"),
+        (["list", "--json", "."], "it is a folder"),
+        (["list", "--json", "no/such.json"], "there is no folder no"),
+        (["list", "--json", "/dev/full"], "Cannot write /dev/full"),
+        (["init", "--workspace", "file"], "is a file"),
+        (["init", "--workspace", "file/below"], "Cannot write"),
+    ],
+)
+def test_bad_input_gets_a_message_and_status_2(cli, home, arguments, expected):
+    (home / "file").touch()
+    result = cli(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert expected in result.stderr
+
+
+def test_lab_opens_the_next_lesson(cli, home, small_course, monkeypatch):
+    commands = []
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: object())
+    monkeypatch.setattr("os.execv", lambda program, command: commands.append(command))
+    small_course.exercises[0].notebook.write_text("{}")
+    cli("lab")
+    cli("lab", "sum-rows", "--", "--no-browser")
+    assert f"--ServerApp.root_dir={home}/workspace" in commands[0]
+    assert f"{home}/workspace/01-basics/01-add-one/lesson.ipynb" in commands[0]
+    assert f"{home}/workspace/02-more/01-sum-rows/sum_rows.cu" in commands[1]
+    assert commands[1][-1] == "--no-browser"
+
+
+def test_lab_says_how_to_get_jupyterlab(cli, monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    result = cli("lab")
+    assert result.exit_code == 2
+    assert "-m pip install jupyterlab" in result.stderr

@@ -68,10 +68,10 @@ def card_arch() -> int:
 
 
 def cupy_extra(driver: int, arch: int) -> str | None:
-    """CUDA 13 needs driver 580, the first to report 13000, and a card from sm_75 on."""
-    if driver < 12000 or not arch:
+    """None where the grader could not use the card. Driver 580 is the first to report 13000."""
+    if driver < 12000 or arch < 75:
         return None
-    return "gpu" if driver >= 13000 and arch >= 75 else "gpu-cuda12"
+    return "gpu" if driver >= 13000 else "gpu-cuda12"
 
 
 def constraints(pins: str, glibc: str) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from academy.backends import probe_gpu
 from academy.cli import app
 from academy.course import Workspace, load_course
 
@@ -13,6 +14,11 @@ SMALL_COURSE = {
     "01-basics/02-side-trip": "elective",
     "02-more/01-sum-rows": "core",
 }
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not (probe := probe_gpu()).card:
+        pytest.skip(probe.problem or "needs an NVIDIA card")
 
 
 @pytest.fixture

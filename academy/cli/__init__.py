@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from academy import __version__
-from academy.cli import init, lab, list_, reset, stuck
+from academy.cli import doctor, init, lab, list_, reset, stuck
 from academy.errors import AcademyError
 
 _LEARN = "Learn"
@@ -58,6 +58,7 @@ app.command("hint", rich_help_panel=_LEARN)(stuck.hint)
 app.command("solution", rich_help_panel=_LEARN)(stuck.solution)
 app.command("reset", rich_help_panel=_LEARN)(reset.reset)
 app.command("init", rich_help_panel=_TOOLS)(init.init)
+app.command("doctor", rich_help_panel=_TOOLS)(doctor.doctor)
 
 
 def main() -> None:

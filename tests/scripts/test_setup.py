@@ -71,7 +71,7 @@ def test_a_new_driver_swaps_cupy_instead_of_adding_a_second(pip_calls, tmp_path,
 
 @pytest.mark.parametrize(
     ("driver", "arch", "extra"),
-    [(13000, 75, "gpu"), (13000, 70, "gpu-cuda12"), (13000, 0, None), (11080, 86, None)],
+    [(13000, 75, "gpu"), (12090, 89, "gpu-cuda12"), (13000, 70, None), (11080, 86, None)],
 )
 def test_cupy_suits_the_driver_and_the_card(driver, arch, extra):
     assert setup_venv.cupy_extra(driver, arch) == extra

@@ -37,8 +37,13 @@ def lab(
     notebook = space.notebook(exercise)
     # JupyterLab's file browser moves to the folder of the file it opens, where the .cu file is.
     first = notebook if notebook.exists() else space.file(exercise)
-    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={space.root}", str(first)]
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={space.root}"]
+    # Unlike a file argument, this also reaches the address that is printed for pasting.
+    command.append(f"--LabApp.default_url=/lab/tree/{first.relative_to(space.root)}")
     if "WSL_DISTRO_NAME" in os.environ:
         # A Windows browser cannot open the redirect file, whose path is a Linux one.
         command.append("--ServerApp.use_redirect_file=False")
+    if os.geteuid() == 0:
+        # Containers and rented GPU machines often have no other user. The token still guards it.
+        command.append("--allow-root")
     os.execv(sys.executable, command + options)

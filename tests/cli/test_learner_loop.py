@@ -119,8 +119,8 @@ def test_lab_opens_the_next_lesson(cli, home, small_course, monkeypatch):
     cli("lab")
     cli("lab", "sum-rows", "--", "--no-browser")
     assert f"--ServerApp.root_dir={home}/workspace" in commands[0]
-    assert f"{home}/workspace/01-basics/01-add-one/lesson.ipynb" in commands[0]
-    assert f"{home}/workspace/02-more/01-sum-rows/sum_rows.cu" in commands[1]
+    assert "--LabApp.default_url=/lab/tree/01-basics/01-add-one/lesson.ipynb" in commands[0]
+    assert "--LabApp.default_url=/lab/tree/02-more/01-sum-rows/sum_rows.cu" in commands[1]
     assert commands[1][-1] == "--no-browser"
 
 

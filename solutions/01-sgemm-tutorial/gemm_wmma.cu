@@ -31,7 +31,7 @@ constexpr int kDepth = 32;
 
 // A warp computes kWarpRows x kWarpCols of them.
 constexpr int kWarpSize = 32;
-constexpr int kWarpRows = 64;
+constexpr int kWarpRows = 32;
 constexpr int kWarpCols = 64;
 static_assert(kBlockRows % kWarpRows == 0 && kBlockCols % kWarpCols == 0);
 static_assert(kWarpRows % kFragment == 0 && kWarpCols % kFragment == 0 && kDepth % kFragment == 0);

@@ -4,9 +4,9 @@
 // thread that starts it carries on. With two buffers, one fills while the other is read:
 //
 //   buffer 0   copy 1 | multiply 1 | copy 3     | multiply 3
-//   buffer 1          | copy 2     | multiply 2 | copy 4          | is a wait and a barrier
+//   buffer 1          | copy 2     | multiply 2 | copy 4        each | is a wait and a barrier
 //
-// Before sm_80 the same calls compile to ordinary copies: still right, but nothing overlaps.
+// Before sm_80 the same calls compile to ordinary copies: still right, but only A's loads overlap.
 
 #include <cuda_pipeline_primitives.h>
 
@@ -23,8 +23,7 @@ constexpr int kBlockRows = 128;
 constexpr int kBlockCols = 128;
 constexpr int kDepth = 16;
 
-// A warp computes kWarpRows x kWarpCols of them, with its lanes in a kLanesDown x kLanesAcross
-// grid.
+// A warp computes kWarpRows x kWarpCols of them, with kLanesDown x kLanesAcross lanes.
 constexpr int kWarpSize = 32;
 constexpr int kWarpRows = 32;
 constexpr int kWarpCols = 64;
@@ -56,24 +55,89 @@ __device__ size_t offset(int row, int col, int cols) {
 }
 
 // Zeros add nothing to a sum, so padding with them lets a tile hang over the matrix's edge.
-__device__ void start_copy(float* target, const float* matrix, int rows, int cols, int row,
-                           int col) {
-  if (row < rows && col < cols) {
-    __pipeline_memcpy_async(target, &matrix[offset(row, col, cols)], sizeof(float));
-  } else {
-    *target = 0.0f;
+__device__ float load_or_zero(const float* matrix, int rows, int cols, int row, int col) {
+  return row < rows && col < cols ? matrix[offset(row, col, cols)] : 0.0f;
+}
+
+// A thread's share of a kRows x kCols tile: one float4 from each pass of the block over the tile.
+// Consecutive threads take consecutive float4, so that the loads coalesce.
+template <int kRows, int kCols>
+struct Share {
+  static constexpr int kThreadsPerRow = kCols / kVector;
+  static constexpr int kRowsPerPass = kThreads / kThreadsPerRow;
+  static constexpr int kPasses = kRows / kRowsPerPass;
+  static_assert(kThreads % kThreadsPerRow == 0 && kRows % kRowsPerPass == 0);
+
+  __device__ static int row(int pass) { return pass * kRowsPerPass + threadIdx.x / kThreadsPerRow; }
+  __device__ static int col() { return threadIdx.x % kThreadsPerRow * kVector; }
+
+  // True when the tile is aligned and wholly inside the matrix. Most are, and the answer is the
+  // same for the whole block, so one check replaces a check on every load.
+  __device__ static bool can_go_wide(int rows, int cols, int first_row, int first_col) {
+    return cols % kVector == 0 && first_row + kRows <= rows && first_col + kCols <= cols;
+  }
+
+  float4 values[kPasses];
+};
+using AShare = Share<kBlockRows, kDepth>;
+using BShare = Share<kDepth, kBlockCols>;
+
+template <typename TileShare>
+__device__ void fetch(TileShare& share, const float* matrix, int rows, int cols, int first_row,
+                      int first_col) {
+  const int col = first_col + TileShare::col();
+  if (TileShare::can_go_wide(rows, cols, first_row, first_col)) {
+#pragma unroll
+    for (int pass = 0; pass < TileShare::kPasses; ++pass) {
+      const int row = first_row + TileShare::row(pass);
+      share.values[pass] = *reinterpret_cast<const float4*>(&matrix[offset(row, col, cols)]);
+    }
+    return;
+  }
+#pragma unroll
+  for (int pass = 0; pass < TileShare::kPasses; ++pass) {
+    const int row = first_row + TileShare::row(pass);
+    share.values[pass].x = load_or_zero(matrix, rows, cols, row, col + 0);
+    share.values[pass].y = load_or_zero(matrix, rows, cols, row, col + 1);
+    share.values[pass].z = load_or_zero(matrix, rows, cols, row, col + 2);
+    share.values[pass].w = load_or_zero(matrix, rows, cols, row, col + 3);
   }
 }
 
-// Four elements of a row, from a column that is a multiple of four. If the row length is one too,
-// they are aligned, and all inside the matrix or all outside.
-__device__ void start_copy4(float* target, const float* matrix, int rows, int cols, int row,
-                            int col) {
-  if (cols % kVector == 0 && row < rows && col < cols) {
-    __pipeline_memcpy_async(target, &matrix[offset(row, col, cols)], sizeof(float4));
-  } else {
-    for (int i = 0; i < kVector; ++i) start_copy(target + i, matrix, rows, cols, row, col + i);
+// A thread needs a column of A's tile. Transposed, that column is contiguous and can be read wide.
+__device__ void store_transposed(ATile& tile, const AShare& share) {
+  const int col = AShare::col();
+#pragma unroll
+  for (int pass = 0; pass < AShare::kPasses; ++pass) {
+    const int row = AShare::row(pass);
+    tile[col + 0][row] = share.values[pass].x;
+    tile[col + 1][row] = share.values[pass].y;
+    tile[col + 2][row] = share.values[pass].z;
+    tile[col + 3][row] = share.values[pass].w;
   }
+}
+
+// Tiles at an edge or with unaligned rows are loaded the ordinary way, which can pad with zeros.
+__device__ void start_copy(BTile& tile, const float* b, int k, int n, int first_row,
+                           int first_col) {
+  if (BShare::can_go_wide(k, n, first_row, first_col)) {
+    const int col = BShare::col();
+#pragma unroll
+    for (int pass = 0; pass < BShare::kPasses; ++pass) {
+      const int row = BShare::row(pass);
+      __pipeline_memcpy_async(&tile[row][col], &b[offset(first_row + row, first_col + col, n)],
+                              sizeof(float4));
+    }
+  } else {
+    // Not unrolled: this path is rare, and would take registers that the multiplication needs.
+#pragma unroll 1
+    for (int i = threadIdx.x; i < kDepth * kBlockCols; i += kThreads) {
+      const int row = i / kBlockCols;
+      const int col = i % kBlockCols;
+      tile[row][col] = load_or_zero(b, k, n, first_row + row, first_col + col);
+    }
+  }
+  __pipeline_commit();
 }
 
 // Four elements of a row of C become alpha * sums + beta * C.
@@ -91,30 +155,6 @@ __device__ void update4(float* c, int m, int n, int row, int col, const float* s
 #pragma unroll
   for (int i = 0; i < kVector; ++i) {
     if (col + i < n) out[i] = alpha * sums[i] + beta * out[i];
-  }
-}
-
-// A copy cannot transpose the floats inside it, so A's tile travels one float at a time.
-__device__ void start_a_tile(ATile& tile, const float* a, int m, int k, int first_row,
-                             int first_col) {
-  static_assert(kThreads % kDepth == 0 && kBlockRows * kDepth % kThreads == 0);
-  const int col = threadIdx.x % kDepth;
-#pragma unroll
-  for (int pass_row = 0; pass_row < kBlockRows; pass_row += kThreads / kDepth) {
-    const int row = pass_row + threadIdx.x / kDepth;
-    start_copy(&tile[col][row], a, m, k, first_row + row, first_col + col);
-  }
-}
-
-__device__ void start_b_tile(BTile& tile, const float* b, int k, int n, int first_row,
-                             int first_col) {
-  constexpr int kThreadsPerRow = kBlockCols / kVector;
-  static_assert(kThreads % kThreadsPerRow == 0 && kDepth * kThreadsPerRow % kThreads == 0);
-  const int col = threadIdx.x % kThreadsPerRow * kVector;
-#pragma unroll
-  for (int pass_row = 0; pass_row < kDepth; pass_row += kThreads / kThreadsPerRow) {
-    const int row = pass_row + threadIdx.x / kThreadsPerRow;
-    start_copy4(&tile[row][col], b, k, n, first_row + row, first_col + col);
   }
 }
 
@@ -173,15 +213,19 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   const int thread_row = warp / kWarpsAcross * kWarpRows + lane / kLanesAcross * kVector;
   const int thread_col = warp % kWarpsAcross * kWarpCols + lane % kLanesAcross * kVector;
 
+  // A copy cannot transpose, so A still travels through registers. Its loads overlap all the same,
+  // because nothing uses a_share until the next step.
+  AShare a_share;
   const auto start_tiles = [&](int buffer, int k_start) {
-    start_a_tile(a_tiles[buffer], a, m, k, block_row, k_start);
-    start_b_tile(b_tiles[buffer], b, k, n, k_start, block_col);
-    __pipeline_commit();
+    fetch(a_share, a, m, k, block_row, k_start);
+    start_copy(b_tiles[buffer], b, k, n, k_start, block_col);
   };
 
   Sums sums = {};
   start_tiles(0, 0);
   for (int k_start = 0, buffer = 0; k_start < k; k_start += kDepth, buffer = 1 - buffer) {
+    store_transposed(a_tiles[buffer], a_share);
+
     // The wait covers only this thread's copies. The barrier extends it to everybody's, and also
     // shows that everybody has finished reading the other buffer, so one barrier a step is enough.
     __pipeline_wait_prior(0);

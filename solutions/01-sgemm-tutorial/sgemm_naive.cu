@@ -1,6 +1,6 @@
 // C = alpha * A * B + beta * C, with one thread per element of C.
 //
-//        A (m x k)        B (k x n)       C (m x n)
+//       A (m x k)         B (k x n)       C (m x n)
 //       . . .             . . # .         . . . .
 //   row # # #         x   . . # .    =    . . # .
 //       . . .             . . # .         . . . .

@@ -23,8 +23,7 @@ constexpr int kBlockRows = 128;
 constexpr int kBlockCols = 128;
 constexpr int kDepth = 16;
 
-// A warp computes kWarpRows x kWarpCols of them, with its lanes in a kLanesDown x kLanesAcross
-// grid.
+// A warp computes kWarpRows x kWarpCols of them, with kLanesDown x kLanesAcross lanes.
 constexpr int kWarpSize = 32;
 constexpr int kWarpRows = 32;
 constexpr int kWarpCols = 64;
@@ -60,16 +59,69 @@ __device__ float load_or_zero(const float* matrix, int rows, int cols, int row, 
   return row < rows && col < cols ? matrix[offset(row, col, cols)] : 0.0f;
 }
 
-// Four elements of a row, from a column that is a multiple of four. If the row length is one too,
-// they are aligned, and all inside the matrix or all outside.
-__device__ float4 load4_or_zero(const float* matrix, int rows, int cols, int row, int col) {
-  if (cols % kVector == 0 && row < rows && col < cols) {
-    return *reinterpret_cast<const float4*>(&matrix[offset(row, col, cols)]);
+// A thread's share of a kRows x kCols tile: one float4 from each pass of the block over the tile.
+// Consecutive threads take consecutive float4, so that the loads coalesce.
+template <int kRows, int kCols>
+struct Share {
+  static constexpr int kThreadsPerRow = kCols / kVector;
+  static constexpr int kRowsPerPass = kThreads / kThreadsPerRow;
+  static constexpr int kPasses = kRows / kRowsPerPass;
+  static_assert(kThreads % kThreadsPerRow == 0 && kRows % kRowsPerPass == 0);
+
+  __device__ static int row(int pass) { return pass * kRowsPerPass + threadIdx.x / kThreadsPerRow; }
+  __device__ static int col() { return threadIdx.x % kThreadsPerRow * kVector; }
+
+  // True when the tile is aligned and wholly inside the matrix. Most are, and the answer is the
+  // same for the whole block, so one check replaces a check on every load.
+  __device__ static bool can_go_wide(int rows, int cols, int first_row, int first_col) {
+    return cols % kVector == 0 && first_row + kRows <= rows && first_col + kCols <= cols;
   }
-  return make_float4(load_or_zero(matrix, rows, cols, row, col),
-                     load_or_zero(matrix, rows, cols, row, col + 1),
-                     load_or_zero(matrix, rows, cols, row, col + 2),
-                     load_or_zero(matrix, rows, cols, row, col + 3));
+
+  float4 values[kPasses];
+};
+using AShare = Share<kBlockRows, kDepth>;
+using BShare = Share<kDepth, kBlockCols>;
+
+template <typename TileShare>
+__device__ void fetch(TileShare& share, const float* matrix, int rows, int cols, int first_row,
+                      int first_col) {
+  const int col = first_col + TileShare::col();
+  if (TileShare::can_go_wide(rows, cols, first_row, first_col)) {
+#pragma unroll
+    for (int pass = 0; pass < TileShare::kPasses; ++pass) {
+      const int row = first_row + TileShare::row(pass);
+      share.values[pass] = *reinterpret_cast<const float4*>(&matrix[offset(row, col, cols)]);
+    }
+    return;
+  }
+#pragma unroll
+  for (int pass = 0; pass < TileShare::kPasses; ++pass) {
+    const int row = first_row + TileShare::row(pass);
+    share.values[pass].x = load_or_zero(matrix, rows, cols, row, col + 0);
+    share.values[pass].y = load_or_zero(matrix, rows, cols, row, col + 1);
+    share.values[pass].z = load_or_zero(matrix, rows, cols, row, col + 2);
+    share.values[pass].w = load_or_zero(matrix, rows, cols, row, col + 3);
+  }
+}
+
+// A thread needs a column of A's tile. Transposed, that column is contiguous and can be read wide.
+__device__ void store_transposed(ATile& tile, const AShare& share) {
+  const int col = AShare::col();
+#pragma unroll
+  for (int pass = 0; pass < AShare::kPasses; ++pass) {
+    const int row = AShare::row(pass);
+    tile[col + 0][row] = share.values[pass].x;
+    tile[col + 1][row] = share.values[pass].y;
+    tile[col + 2][row] = share.values[pass].z;
+    tile[col + 3][row] = share.values[pass].w;
+  }
+}
+
+__device__ void store(BTile& tile, const BShare& share) {
+#pragma unroll
+  for (int pass = 0; pass < BShare::kPasses; ++pass) {
+    *reinterpret_cast<float4*>(&tile[BShare::row(pass)][BShare::col()]) = share.values[pass];
+  }
 }
 
 // Four elements of a row of C become alpha * sums + beta * C.
@@ -87,36 +139,6 @@ __device__ void update4(float* c, int m, int n, int row, int col, const float* s
 #pragma unroll
   for (int i = 0; i < kVector; ++i) {
     if (col + i < n) out[i] = alpha * sums[i] + beta * out[i];
-  }
-}
-
-// A thread needs a column of A's tile. Transposed, that column is contiguous and can be read wide.
-__device__ void load_a_tile(ATile& tile, const float* a, int m, int k, int first_row,
-                            int first_col) {
-  constexpr int kThreadsPerRow = kDepth / kVector;
-  static_assert(kThreads % kThreadsPerRow == 0 && kBlockRows * kThreadsPerRow % kThreads == 0);
-  const int col = threadIdx.x % kThreadsPerRow * kVector;
-#pragma unroll
-  for (int pass_row = 0; pass_row < kBlockRows; pass_row += kThreads / kThreadsPerRow) {
-    const int row = pass_row + threadIdx.x / kThreadsPerRow;
-    const float4 values = load4_or_zero(a, m, k, first_row + row, first_col + col);
-    tile[col + 0][row] = values.x;
-    tile[col + 1][row] = values.y;
-    tile[col + 2][row] = values.z;
-    tile[col + 3][row] = values.w;
-  }
-}
-
-__device__ void load_b_tile(BTile& tile, const float* b, int k, int n, int first_row,
-                            int first_col) {
-  constexpr int kThreadsPerRow = kBlockCols / kVector;
-  static_assert(kThreads % kThreadsPerRow == 0 && kDepth * kThreadsPerRow % kThreads == 0);
-  const int col = threadIdx.x % kThreadsPerRow * kVector;
-#pragma unroll
-  for (int pass_row = 0; pass_row < kDepth; pass_row += kThreads / kThreadsPerRow) {
-    const int row = pass_row + threadIdx.x / kThreadsPerRow;
-    *reinterpret_cast<float4*>(&tile[row][col]) =
-        load4_or_zero(b, k, n, first_row + row, first_col + col);
   }
 }
 
@@ -177,8 +199,14 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
 
   Sums sums = {};
   for (int k_start = 0; k_start < k; k_start += kDepth) {
-    load_a_tile(a_tile, a, m, k, block_row, k_start);
-    load_b_tile(b_tile, b, k, n, k_start, block_col);
+    // A thread stalls when it first uses a loaded value. Asking for everything before storing
+    // anything pays for one trip to memory, not for one per load.
+    AShare a_share;
+    BShare b_share;
+    fetch(a_share, a, m, k, block_row, k_start);
+    fetch(b_share, b, k, n, k_start, block_col);
+    store_transposed(a_tile, a_share);
+    store(b_tile, b_share);
     __syncthreads();  // Nobody reads the tiles until everybody has written.
 
     multiply_tiles(sums, a_tile, b_tile, thread_row, thread_col);

@@ -28,9 +28,9 @@ std::vector<int> square_on_gpu(const std::vector<int>& numbers) {
   const int count = static_cast<int>(numbers.size());
 
   // The GPU has its own memory. A kernel cannot read the vector, so it gets a copy.
-  const size_t bytes = count * sizeof(int);
   cuda_academy::DeviceBuffer<int> device_numbers(count);  // cudaMalloc now, cudaFree on return.
   cuda_academy::DeviceBuffer<int> device_squares(count);
+  const size_t bytes = device_numbers.bytes();
   CUDA_CHECK(cudaMemcpy(device_numbers.data(), numbers.data(), bytes, cudaMemcpyHostToDevice));
 
   const int blocks = cuda_academy::ceil_div(count, kThreadsPerBlock);

@@ -2,7 +2,8 @@
 // nvcuda::wmma and the sums in fp32.
 //
 // Fragment loads and stores check no bounds. They need an address that is a multiple of 32 bytes,
-// and rows that are a multiple of 16 bytes apart.
+// and rows that are a multiple of 16 bytes apart. Tensor cores are hard to keep fed: the speed
+// check needs shared tiles and 16-byte loads, as in the earlier lessons.
 //
 //   A is m x k halves, B is k x n halves, C is m x n floats, all row-major. Every size is at
 //   least 1, and need not be a multiple of anything. C holds numbers on entry. Launch on `stream`.

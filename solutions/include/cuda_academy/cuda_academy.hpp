@@ -44,14 +44,6 @@ class DeviceBuffer {
   std::size_t size() const { return size_; }
   std::size_t bytes() const { return size_ * sizeof(T); }
 
-  // `host` must hold size() elements.
-  void copy_from_host(const T* host) {
-    CUDA_CHECK(cudaMemcpy(data_, host, bytes(), cudaMemcpyHostToDevice));
-  }
-  void copy_to_host(T* host) const {
-    CUDA_CHECK(cudaMemcpy(host, data_, bytes(), cudaMemcpyDeviceToHost));
-  }
-
  private:
   T* data_ = nullptr;
   std::size_t size_;

@@ -1,0 +1,21 @@
+"""Finding nvcc, building with it, and the build cache."""
+
+from academy.toolchain.builds import Build, CompileError, Target, build, gpu_target
+from academy.toolchain.cache import cache_dir
+from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
+from academy.toolchain.resources import Resources, kernel_resources, ptx_resources
+
+__all__ = [
+    "Build",
+    "CompileError",
+    "Compiler",
+    "Resources",
+    "Target",
+    "build",
+    "cache_dir",
+    "find_compiler",
+    "find_host_compiler",
+    "gpu_target",
+    "kernel_resources",
+    "ptx_resources",
+]

@@ -1,0 +1,165 @@
+"""Building one CUDA file with nvcc, at most once for the same content."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from academy.errors import AcademyError
+from academy.toolchain import cache
+from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
+
+LANGUAGE_FLAGS = ("-std=c++17", "--expt-relaxed-constexpr", "--extended-lambda")
+#: Hidden, because two loaded builds would otherwise share their templates' statics.
+LIBRARY_FLAGS = ("-shared", "-Xcompiler", "-fPIC,-fvisibility=hidden", "-Xlinker", "--no-undefined")
+TIME_LIMIT = 600
+_UNIT = "academy_unit.cu"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to build: nvcc's flags, and the suffix of the file that they produce."""
+
+    flags: tuple[str, ...]
+    suffix: str
+
+
+@dataclass(frozen=True)
+class Build:
+    path: Path
+    #: Every file that the compiler read, the source included.
+    dependencies: tuple[Path, ...]
+    warnings: str
+
+
+class CompileError(Exception):
+    """The source does not compile. That is the user's failure, not the command's."""
+
+    def __init__(self, log: str) -> None:
+        super().__init__(log)
+        self.log = log
+
+
+def gpu_target(arch: int, *, program: bool) -> Target:
+    """Machine code for one card. There is no PTX, which an older driver could not compile."""
+    flags = (f"-gencode=arch=compute_{arch},code=sm_{arch}", "-lineinfo")
+    return Target(flags, "") if program else Target((*flags, *LIBRARY_FLAGS), ".so")
+
+
+def build(
+    source: Path,
+    target: Target,
+    *,
+    include_dirs: Sequence[Path] = (),
+    compiler: Compiler | None = None,
+) -> Build:
+    compiler = compiler or find_compiler()
+    source = source.resolve()
+    includes = [folder.resolve() for folder in include_dirs]
+    try:
+        source.open("rb").close()
+    except OSError as error:
+        raise AcademyError(f"Cannot read {source}: {error.strerror}.") from error
+    # The path is part of the recipe because line information embeds it.
+    recipe = cache.digest(source, target, includes, compiler, find_host_compiler(), LANGUAGE_FLAGS)
+    if found := _look_up(recipe, target):
+        return found
+    with cache.workshop(recipe) as scratch:
+        if found := _look_up(recipe, target):
+            return found
+        while True:
+            started = time.time_ns()
+            made = _compile(source, target, includes, compiler, scratch)
+            system = compiler.system_folders
+            inputs = [
+                path for path in made.dependencies if not any(map(path.is_relative_to, system))
+            ]
+            folder = _entry_for(recipe, inputs)
+            # A file saved during the build would store the old code under the new content.
+            if not any(started < path.stat().st_ctime_ns <= time.time_ns() for path in inputs):
+                break
+        record = {"dependencies": list(map(str, made.dependencies)), "warnings": made.warnings}
+        (made.path.parent / "build.json").write_text(json.dumps(record))
+        if not folder.exists():
+            made.path.parent.replace(folder)
+        (scratch / "inputs").write_text(json.dumps(list(map(str, inputs))))
+        (scratch / "inputs").replace(cache.entry(f"{recipe}.json"))
+    return Build(folder / made.path.name, made.dependencies, made.warnings)
+
+
+def _entry_for(recipe: str, inputs: Sequence[Path]) -> Path:
+    contents = [(path, hashlib.sha256(path.read_bytes()).digest()) for path in inputs]
+    return cache.entry(cache.digest(recipe, contents))
+
+
+def _look_up(recipe: str, target: Target) -> Build | None:
+    """The recipe remembers which files it last read; their contents name the build."""
+    with suppress(OSError, ValueError):
+        inputs = json.loads(cache.entry(f"{recipe}.json").read_text())
+        folder = _entry_for(recipe, list(map(Path, inputs)))
+        if cache.is_cached(folder):
+            record = json.loads((folder / "build.json").read_text())
+            dependencies = tuple(map(Path, record["dependencies"]))
+            return Build(folder / f"build{target.suffix}", dependencies, record["warnings"])
+    return None
+
+
+def _compile(
+    source: Path, target: Target, includes: Sequence[Path], compiler: Compiler, scratch: Path
+) -> Build:
+    # nvcc hands its arguments to a shell and splits them at commas, so users' paths go round it:
+    # the source through an #include, and the include folders through the environment.
+    if re.search(r'["\n]', str(source)) or any(":" in str(folder) for folder in includes):
+        raise AcademyError(
+            f"Cannot build {source}: the compiler cannot handle a double quote or line break in "
+            "a file's path, or a colon in an include folder's. Rename the file or folder."
+        )
+    (scratch / _UNIT).write_bytes(b'#include "%s"\n' % os.fsencode(source))
+    output = Path("out", f"build{target.suffix}")
+    (scratch / "out").mkdir(exist_ok=True)
+    search = {"CPATH": ":".join(map(str, includes)), "LIBRARY_PATH": str(compiler.root / "lib")}
+    command = [compiler.nvcc, *LANGUAGE_FLAGS, *target.flags, "-MD", "-MF", "deps", "-o", output]
+    status, log = _run([*command, _UNIT], scratch, {**os.environ, **search, "TMPDIR": "."})
+    log = re.sub(rf"^(In file included| +) from {_UNIT}.*\n", "", log, flags=re.MULTILINE)
+    log = log.replace(_UNIT, source.name).strip()
+    if status != 0:
+        raise CompileError(log)
+    return Build(scratch / output, _dependencies(scratch / "deps"), log)
+
+
+def _run(command: Sequence[str | Path], folder: Path, env: dict[str, str]) -> tuple[int, str]:
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        try:
+            log, _ = process.communicate(timeout=TIME_LIMIT)
+        except subprocess.TimeoutExpired:
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            process.kill()
+            return 1, f"nvcc did not finish within the limit of {TIME_LIMIT} s."
+    return process.returncode, log
+
+
+def _dependencies(rule: Path) -> tuple[Path, ...]:
+    """The files of nvcc's make rule, which lists one on each line."""
+    lines = os.fsdecode(rule.read_bytes()).partition(" : ")[2].splitlines()
+    names = (line.removesuffix("\\").strip().replace("\\ ", " ") for line in lines)
+    paths = (Path(name).resolve() for name in names if name.startswith("/"))
+    return tuple(dict.fromkeys(path for path in paths if path.is_file()))

@@ -1,0 +1,62 @@
+"""Registers, spills and static shared memory, as ptxas assigns them for an A100."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from academy.toolchain import cache
+from academy.toolchain.builds import CompileError, Target, build
+from academy.toolchain.compiler import find_compiler
+
+_PTX = Target(("-arch=compute_80", "-ptx"), ".ptx")
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one kernel needs: `shared_bytes` for each block, the rest for each thread."""
+
+    registers: int
+    shared_bytes: int
+    stack_bytes: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+
+
+def kernel_resources(source: Path, include_dirs: Sequence[Path] = ()) -> dict[str, Resources]:
+    """The resources of each kernel in a CUDA file, by mangled name."""
+    return ptx_resources(build(source, _PTX, include_dirs=include_dirs).path.read_text("latin-1"))
+
+
+def ptx_resources(ptx: str, entry: str | None = None) -> dict[str, Resources]:
+    """The resources of each kernel in PTX, or of `entry` alone, which is quicker."""
+    compiler = find_compiler()
+
+    def assemble(scratch: Path) -> Path:
+        (scratch / "in.ptx").write_text(ptx, "latin-1")
+        only = ["-e", entry] if entry else []
+        command = [str(compiler.nvcc.with_name("ptxas")), "-arch=sm_80", "-v", *only, "in.ptx"]
+        done = subprocess.run(command, cwd=scratch, capture_output=True, check=False)
+        if done.returncode != 0:
+            raise CompileError(done.stderr.decode(errors="replace"))
+        (scratch / "log").write_bytes(done.stderr)
+        return scratch / "log"
+
+    log = cache.cached(f"{cache.digest(ptx, entry, compiler)}.log", assemble).read_text("latin-1")
+    kernels = (part.partition("'") for part in log.split("Compiling entry function '")[1:])
+    return {name: _read(text) for name, _, text in kernels}
+
+
+def _read(text: str) -> Resources:
+    def number(unit: str) -> int:
+        found = re.search(rf"(\d+) {unit}", text)
+        return int(found[1]) if found else 0
+
+    return Resources(
+        registers=number("registers"),
+        shared_bytes=number("bytes smem"),
+        stack_bytes=number("bytes stack frame"),
+        spill_store_bytes=number("bytes spill stores"),
+        spill_load_bytes=number("bytes spill loads"),
+    )

@@ -4,7 +4,7 @@ repos:
     hooks:
       - id: setup
         name: install the linters
-        entry: sh scripts/setup.sh lint
+        entry: sh tools/setup.sh lint
         language: system
         pass_filenames: false
       - id: ruff-check

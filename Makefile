@@ -1,9 +1,9 @@
-# Each target first makes .venv and installs what it needs; see scripts/setup_venv.py.
+# Each target first makes .venv and installs what it needs; see tools/setup_venv.py.
 .DEFAULT_GOAL := grade
 .PHONY: grade watch lab test test-quick test-full lint format site serve help
 .NOTPARALLEL:
 
-SETUP := sh scripts/setup.sh
+SETUP := sh tools/setup.sh
 RUN := .venv/bin/python -m
 # A file stays on one worker, because a notebook's cells must run in order.
 PYTEST := $(RUN) pytest --numprocesses 2 --dist loadfile

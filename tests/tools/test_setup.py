@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts import setup_venv
+from tools import setup_venv
 
 ROOT = Path(__file__).parents[2]
 
@@ -113,14 +113,14 @@ def test_a_missing_venv_module_gets_its_package_named(monkeypatch):
 )
 def test_a_machine_that_lacks_something_gets_the_fix(tmp_path, programs, expected):
     clone, path = tmp_path / "my clone", tmp_path / "bin"
-    shutil.copytree(ROOT / "scripts", clone / "scripts")
+    shutil.copytree(ROOT / "tools", clone / "tools")
     path.mkdir()
     for name in ("cat", "dirname"):
         (path / name).symlink_to(shutil.which(name))
     for name, body in {"uname": "echo Linux", **programs}.items():
         (path / name).write_text(f"#!/bin/sh\n{body}\n")
         (path / name).chmod(0o755)
-    command = ["/bin/sh", clone / "scripts/setup.sh", "gpu"]
+    command = ["/bin/sh", clone / "tools/setup.sh", "gpu"]
     result = subprocess.run(command, env={"PATH": path}, capture_output=True, check=False)
     assert result.returncode == 2
     assert expected in result.stderr.decode()

@@ -39,4 +39,4 @@ END
     exit 2
 fi
 
-exec "$python" scripts/setup_venv.py "$@"
+exec "$python" tools/setup_venv.py "$@"

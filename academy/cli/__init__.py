@@ -9,7 +9,19 @@ import typer
 from typer.core import TyperGroup
 
 from academy import __version__
-from academy.cli import doctor, init, lab, list_, reset, stuck
+from academy.cli import (
+    bench,
+    check_course,
+    doctor,
+    grade,
+    init,
+    lab,
+    list_,
+    reset,
+    run,
+    stuck,
+    watch,
+)
 from academy.errors import AcademyError
 
 _LEARN = "Learn"
@@ -52,11 +64,16 @@ def _academy(
     """Learn GPU programming by writing CUDA kernels that are graded, with or without a GPU."""
 
 
+app.command("grade", rich_help_panel=_LEARN)(grade.grade)
+app.command("watch", rich_help_panel=_LEARN)(watch.watch)
 app.command("list", rich_help_panel=_LEARN)(list_.list_exercises)
 app.command("lab", rich_help_panel=_LEARN)(lab.lab)
 app.command("hint", rich_help_panel=_LEARN)(stuck.hint)
 app.command("solution", rich_help_panel=_LEARN)(stuck.solution)
 app.command("reset", rich_help_panel=_LEARN)(reset.reset)
+app.command("run", rich_help_panel=_TOOLS)(run.run)
+app.command("bench", rich_help_panel=_TOOLS)(bench.bench)
+app.command("check-course", rich_help_panel=_TOOLS)(check_course.check_course)
 app.command("init", rich_help_panel=_TOOLS)(init.init)
 app.command("doctor", rich_help_panel=_TOOLS)(doctor.doctor)
 

@@ -5,6 +5,7 @@ change events; and an editor that saves by renaming replaces the file that an ev
 A few dozen `stat` calls a few times a second cost nothing.
 """
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,6 +18,12 @@ class SaveWatcher:
     def __init__(self, paths: Iterable[Path]) -> None:
         self._reported = {path: _stamp(path) for path in paths}
         self._seen = dict(self._reported)
+
+    def wait(self) -> list[Path]:
+        """Block until some files have been saved, and return them."""
+        while not (saved := self.poll()):
+            time.sleep(POLL_SECONDS)
+        return saved
 
     def poll(self) -> list[Path]:
         """The files saved since they were last reported.

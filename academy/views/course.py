@@ -39,7 +39,7 @@ def _row(standing: Standing, name_width: int) -> Text:
     )
 
 
-def show_next(workspace: Workspace, exercise: Exercise | None) -> None:
+def show_next(workspace: Workspace, exercise: Exercise | None, *, watching: bool = False) -> None:
     console = plain_console()
     if exercise is None:
         console.print("No exercise is left to do on this machine.", style="bold")
@@ -48,7 +48,10 @@ def show_next(workspace: Workspace, exercise: Exercise | None) -> None:
     if workspace.file(exercise).exists():
         verb = "Read" if exercise.solved else "Edit"
         console.print(f"  {verb}   {short_path(workspace.file(exercise))}")
-    console.print(f"  Grade  {academy_command('grade', exercise.name, workspace=workspace.root)}")
+    for command, fits in (("grade", not watching), ("hint", not exercise.solved)):
+        if fits:
+            line = academy_command(command, exercise.name, workspace=workspace.root)
+            console.print(f"  {command.capitalize():<7}{line}")
 
 
 def show_changes(workspace: Workspace, changes: Changes) -> None:

@@ -1,0 +1,62 @@
+"""Messages between a worker and its parent: a line of JSON, then the raw bytes of its arrays.
+
+Nothing is unpickled, so the worker, which runs other people's code, cannot make the parent run any.
+"""
+
+import json
+import socket
+from typing import Any
+
+import numpy as np
+
+from academy.problems.base import Array, Buffer
+
+Message = dict[str, Any]
+
+
+class Channel:
+    """Carries JSON values, among which may be NumPy arrays, NumPy scalars and Buffers."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._reader = connection.makefile("rb")
+
+    def send(self, message: Message) -> None:
+        arrays: list[Array] = []
+
+        def describe(value: Buffer | Array | np.generic) -> Message:
+            if isinstance(value, Buffer):
+                return {"$buffer": value.role, "data": value.data}
+            arrays.append(np.ascontiguousarray(value))
+            return {"$array": value.dtype.name, "shape": value.shape}
+
+        self._connection.sendall(json.dumps(message, default=describe).encode() + b"\n")
+        for array in arrays:
+            self._connection.sendall(_bytes_of(array))
+
+    def receive(self) -> Message:
+        """The next message. Raises EOFError if the other side has gone, even in mid-message."""
+        line = self._reader.readline()
+        if not line.endswith(b"\n"):
+            raise EOFError
+        message: Message = json.loads(line, object_hook=self._restore)
+        return message
+
+    def close(self) -> None:
+        self._reader.close()
+        self._connection.close()
+
+    def _restore(self, value: Message) -> Any:
+        if "$buffer" in value:
+            return Buffer(value["data"], value["$buffer"])
+        if "$array" not in value:
+            return value
+        array = np.empty(value["shape"], value["$array"])
+        if self._reader.readinto(_bytes_of(array)) != array.nbytes:
+            raise EOFError
+        return array if array.ndim else array[()]
+
+
+def _bytes_of(array: Array) -> memoryview:
+    # An array of Python objects, which would be pointers, refuses this view.
+    return array.reshape(-1).view(np.uint8).data

@@ -1,0 +1,75 @@
+"""The one interface to a device, and calling an entry point through it, in this process."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from academy.problems.base import Arguments, Array, Buffer, DeviceArguments, buffers
+
+
+class CallError(Exception):
+    """The user's code threw, or left a CUDA error behind. The message continues "The call ..."."""
+
+
+class Device(Protocol):
+    @property
+    def stream(self) -> int:
+        """A non-blocking stream, which entry points receive as their last argument."""
+
+    def load(self, path: Path) -> ctypes.CDLL: ...
+
+    def upload(self, name: str, buffer: Buffer) -> int: ...
+
+    def download(self, address: int, like: Array) -> Array: ...
+
+    def free(self, address: int) -> None: ...
+
+    def synchronize(self) -> None:
+        """Wait for the work of a call, and raise CallError if it faulted."""
+
+
+def call_entry(device: Device, library: ctypes.CDLL, arguments: Arguments) -> dict[str, Array]:
+    """Call a wrapper's entry point once, and return what each buffer holds afterwards."""
+    with uploaded(device, arguments) as placed:
+        bind(library, placed, device.stream)()
+        device.synchronize()
+        return {
+            name: device.download(int(placed[name]), buffer.data)
+            for name, buffer in buffers(arguments).items()
+        }
+
+
+@contextmanager
+def uploaded(device: Device, arguments: Arguments) -> Iterator[DeviceArguments]:
+    with ExitStack() as allocations:
+
+        def place(name: str, buffer: Buffer) -> int:
+            address = device.upload(name, buffer)
+            allocations.callback(device.free, address)
+            return address
+
+        yield {
+            name: place(name, v) if isinstance(v, Buffer) else v for name, v in arguments.items()
+        }
+
+
+def bind(library: ctypes.CDLL, arguments: DeviceArguments, stream: int) -> Callable[[], None]:
+    """The call with its arguments already converted, so that timing it times little else."""
+    entry = library.academy_entry
+    entry.restype = ctypes.c_char_p
+    values = [
+        np.ctypeslib.as_ctypes_type(value.dtype.str)(value.item())
+        if isinstance(value, np.generic)
+        else ctypes.c_void_p(value)
+        for value in (*arguments.values(), stream)
+    ]
+
+    def call() -> None:
+        if error := entry(*values):
+            raise CallError(error.decode(errors="replace"))
+
+    return call

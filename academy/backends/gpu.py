@@ -1,0 +1,57 @@
+"""A real card as a device, through CuPy's runtime bindings. No CuPy kernel is ever compiled."""
+
+import ctypes
+import functools
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cupy import cuda
+
+from academy.backends.device import CallError
+from academy.problems.base import Array, Buffer
+
+runtime = cuda.runtime
+
+
+class GpuDevice:
+    """Making one touches no card: the context comes with its first use."""
+
+    @functools.cached_property
+    def cupy_stream(self) -> Any:
+        return cuda.Stream(non_blocking=True)
+
+    @property
+    def stream(self) -> int:
+        return int(self.cupy_stream.ptr)
+
+    def free_bytes(self) -> int:
+        return int(runtime.memGetInfo()[0])
+
+    def load(self, path: Path) -> ctypes.CDLL:
+        return ctypes.CDLL(str(path))
+
+    def upload(self, name: str, buffer: Buffer) -> int:
+        data = np.ascontiguousarray(buffer.data)
+        address = int(runtime.malloc(data.nbytes))
+        runtime.memcpy(address, data.ctypes.data, data.nbytes, runtime.memcpyHostToDevice)
+        # A copy from pageable memory may return early, and our stream would not wait for it.
+        runtime.deviceSynchronize()
+        return address
+
+    def download(self, address: int, like: Array) -> Array:
+        result = np.empty(like.shape, like.dtype)
+        runtime.memcpy(result.ctypes.data, address, result.nbytes, runtime.memcpyDeviceToHost)
+        return result
+
+    def free(self, address: int) -> None:
+        # After a fault every call fails, and that must not hide the CallError on its way up.
+        with suppress(runtime.CUDARuntimeError):
+            runtime.free(address)
+
+    def synchronize(self) -> None:
+        try:
+            runtime.deviceSynchronize()
+        except runtime.CUDARuntimeError as error:
+            raise CallError(f"faulted with {error}") from error

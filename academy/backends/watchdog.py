@@ -1,0 +1,131 @@
+"""Passes on a process's output, and kills it when it goes past a limit."""
+
+import os
+import select
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+import psutil
+
+Sink = Callable[[bytes], None]
+
+_POLL_SECONDS = 0.05
+#: A process that sleeps or waits for a lock uses no CPU time, so wall time counts at this rate.
+_WALL_SECONDS_PER_CPU_SECOND = 3
+
+
+def _default_memory() -> int:
+    return min(8 << 30, psutil.virtual_memory().total * 3 // 4)
+
+
+@dataclass(frozen=True)
+class ProcessLimits:
+    #: Wall-clock seconds for one request.
+    seconds: float
+    #: Seconds without a sign of life. These are CPU seconds, which a busy machine does not use up.
+    silence: float | None = None
+    memory_bytes: int = field(default_factory=_default_memory)
+    output_bytes: int = 16 << 20
+
+
+Breach = Literal["seconds", "silence", "memory", "output", "reader gone"]
+
+
+class Watchdog:
+    """`sinks` maps the read end of each of the process's pipes to where its bytes go."""
+
+    def __init__(
+        self,
+        pid: int,
+        limits: ProcessLimits,
+        sinks: Mapping[int, Sink],
+        on_exit: Callable[[], None],
+    ) -> None:
+        self.breach: Breach | None = None
+        self._process = psutil.Process(pid)
+        self._limits = limits
+        self._sinks = dict(sinks)
+        self._on_exit = on_exit
+        self._written = 0
+        self._draining = threading.Lock()
+        self._started: float | None = None
+        self._heard = (0.0, 0.0)
+        for pipe in sinks:
+            os.set_blocking(pipe, False)
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._thread.start()
+
+    def start_clock(self) -> None:
+        self.heard()
+        self._started = time.monotonic()
+
+    def stop_clock(self) -> None:
+        self._started = None
+
+    def heard(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            self._heard = (time.monotonic(), self._cpu_seconds())
+
+    def drain(self) -> None:
+        """Pass on everything that the process has written so far."""
+        with self._draining:
+            for pipe, sink in list(self._sinks.items()):
+                with suppress(BlockingIOError):
+                    while data := os.read(pipe, 1 << 16):
+                        self._deliver(sink, data)
+                    del self._sinks[pipe]
+
+    def kill(self) -> None:
+        """End the process and any that it started."""
+        with suppress(psutil.NoSuchProcess):
+            for process in [*self._process.children(recursive=True), self._process]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _deliver(self, sink: Sink, data: bytes) -> None:
+        room = self._limits.output_bytes - self._written
+        self._written += len(data)
+        try:
+            if room > 0:
+                sink(data[:room])
+        except BrokenPipeError:
+            self._stop("reader gone")
+        if len(data) > room:
+            self._stop("output")
+
+    def _stop(self, breach: Breach) -> None:
+        self.breach = self.breach or breach
+        self.kill()
+
+    def _watch(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            while self._process.status() != psutil.STATUS_ZOMBIE:
+                select.select(list(self._sinks), [], [], _POLL_SECONDS)
+                self.drain()
+                if breach := self._find_breach():
+                    self._stop(breach)
+        self.drain()
+        self._on_exit()
+
+    def _find_breach(self) -> Breach | None:
+        if self._process.memory_info().rss > self._limits.memory_bytes:
+            return "memory"
+        started, now = self._started, time.monotonic()
+        if started is None:
+            return None
+        if now - started > self._limits.seconds:
+            return "seconds"
+        wall, cpu = self._heard
+        silence = max(self._cpu_seconds() - cpu, (now - wall) / _WALL_SECONDS_PER_CPU_SECOND)
+        return "silence" if self._limits.silence and silence > self._limits.silence else None
+
+    def _cpu_seconds(self) -> float:
+        times = self._process.cpu_times()
+        return times.user + times.system

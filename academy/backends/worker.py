@@ -1,0 +1,199 @@
+"""The parent's side of a worker: the subprocess in which users' native code runs."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from academy.backends.channel import Channel, Message
+from academy.backends.device import CallError
+from academy.backends.watchdog import Breach, ProcessLimits, Sink, Watchdog
+from academy.errors import AcademyError
+from academy.simulator.records import Dim3, Finding, Launch
+
+_IMPORT_ROOT = Path(__file__).resolve().parents[2]
+_KEPT_OUTPUT_BYTES = 1 << 20
+
+_SIGNALS = {
+    signal.SIGSEGV: "crashed with a segmentation fault (SIGSEGV)",
+    signal.SIGBUS: "crashed with a bus error (SIGBUS)",
+    signal.SIGFPE: "crashed on an integer division by zero (SIGFPE)",
+    signal.SIGILL: "crashed on an illegal instruction (SIGILL), as after a missing return",
+    signal.SIGABRT: "aborted (SIGABRT), as after a failed assert or an uncaught exception",
+}
+
+
+class WorkerEndedError(Exception):
+    """The worker's process is over. The message continues "The call ..." or "The program ..."."""
+
+    def __init__(self, status: int, breach: Breach | None, limits: ProcessLimits) -> None:
+        self.status, self.breach = status, breach
+        reasons = {
+            "seconds": f"did not end within the time limit of {limits.seconds:g} s",
+            "silence": "hung in host code, and was stopped: look for a loop that never ends",
+            "memory": f"went past the memory limit of {limits.memory_bytes / 2**30:.3g} GiB",
+            "output": f"went past the output limit of {limits.output_bytes / 2**20:.3g} MiB",
+            "reader gone": "was stopped, as nothing was reading its output",
+        }
+        if breach:
+            super().__init__(reasons[breach])
+        elif status >= 0:
+            super().__init__(f"exited with status {status}")
+        else:
+            killed = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+            super().__init__({int(n): text for n, text in _SIGNALS.items()}.get(-status, killed))
+
+
+@dataclass
+class Listener:
+    """Whom to tell, as things happen. Output that has no sink is kept for `take_output`."""
+
+    on_finding: Callable[[Finding], None] = lambda finding: None
+    on_launch: Callable[[Launch], None] = lambda launch: None
+    on_progress: Callable[[str, int, int], None] = lambda kernel, done, blocks: None
+    stdout: Sink | None = None
+    stderr: Sink | None = None
+
+
+class Worker:
+    """Answers the requests of `serve.py`. It dies with the thread that made it, and on Ctrl-C.
+
+    `stdin` is a descriptor, or None for the parent's own.
+    """
+
+    def __init__(
+        self,
+        limits: ProcessLimits,
+        listener: Listener | None = None,
+        stdin: int | None = subprocess.DEVNULL,
+    ) -> None:
+        self._limits = limits
+        self._listener = listener = listener or Listener()
+        self._kept = {"stdout": bytearray(), "stderr": bytearray()}
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = _spawn(theirs.fileno(), stdin)
+        self._channel = Channel(ours)
+        assert self._process.stdout
+        assert self._process.stderr
+        sinks = {
+            self._process.stdout.fileno(): listener.stdout or self._keeper("stdout"),
+            self._process.stderr.fileno(): listener.stderr or self._keeper("stderr"),
+        }
+        # A process that the user's code forked could otherwise hold the channel open for ever.
+        self._watchdog = Watchdog(
+            self._process.pid, limits, sinks, on_exit=lambda: ours.shutdown(socket.SHUT_RD)
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self.kill()
+        self._watchdog.join()
+        self._process.__exit__(*details)
+        self._channel.close()
+
+    def kill(self) -> None:
+        self._watchdog.kill()
+
+    def open_simulator(
+        self,
+        user_files: Sequence[Path],
+        *,
+        seconds: float | None = None,
+        trace_block: Dim3 | None = None,
+    ) -> None:
+        files = list(map(str, user_files))
+        self._prepare("open_simulator", user_files=files, seconds=seconds, trace_block=trace_block)
+
+    def open_gpu(self) -> None:
+        self._prepare("open_gpu")
+
+    def request(self, name: str, /, **parameters: Any) -> Any:
+        """Run a request under the time limits. Raises CallError or WorkerEndedError."""
+        self._watchdog.start_clock()
+        try:
+            return self._exchange(name, parameters)
+        finally:
+            self._watchdog.stop_clock()
+            self._watchdog.drain()
+
+    def run_program(self, path: Path, arguments: Sequence[str]) -> WorkerEndedError:
+        """Run a program's `main`, which uses the worker up, and return how it ended."""
+        try:
+            self.request("run_program", path=str(path), arguments=list(arguments))
+        except WorkerEndedError as ending:
+            return ending
+        raise AcademyError("The worker outlived its program.")
+
+    def take_output(self) -> tuple[str, str]:
+        """What went to stdout and to stderr since this was last asked."""
+        kept, self._kept = self._kept, {name: bytearray() for name in self._kept}
+        return kept["stdout"].decode(errors="replace"), kept["stderr"].decode(errors="replace")
+
+    def _keeper(self, name: str) -> Sink:
+        def keep(data: bytes) -> None:
+            if len(self._kept[name]) < _KEPT_OUTPUT_BYTES:
+                self._kept[name] += data
+
+        return keep
+
+    def _prepare(self, name: str, **parameters: Any) -> None:
+        """No user code runs in these, so they are not timed and a death is not the user's fault."""
+        try:
+            self._exchange(name, parameters)
+        except WorkerEndedError as ending:
+            raise AcademyError(f"The worker {ending}. {self.take_output()[1]}".strip()) from ending
+
+    def _exchange(self, name: str, parameters: Message) -> Any:
+        # A dead worker's last messages are still there to be read.
+        with suppress(ConnectionError):
+            self._channel.send({"request": name, "parameters": parameters})
+        while True:
+            try:
+                message = self._channel.receive()
+            except (EOFError, ConnectionError):
+                raise self._ending() from None
+            self._watchdog.heard()
+            match message:
+                case {"result": result}:
+                    return result
+                case {"call_error": text}:
+                    raise CallError(text)
+                case {"error": text}:
+                    raise AcademyError(text)
+                case {"finding": finding}:
+                    self._watchdog.drain()
+                    self._listener.on_finding(Finding.from_json(finding))
+                case {"launch": launch}:
+                    self._listener.on_launch(Launch.from_json(launch))
+                case {"progress": progress}:
+                    self._listener.on_progress(*progress)
+
+    def _ending(self) -> WorkerEndedError:
+        status = self._process.wait()
+        self._watchdog.join()
+        if status == -signal.SIGINT:
+            # Ctrl-C reached the worker first. That is no verdict on the user's code.
+            raise KeyboardInterrupt
+        return WorkerEndedError(status, self._watchdog.breach, self._limits)
+
+
+def _spawn(descriptor: int, stdin: int | None) -> subprocess.Popen[bytes]:
+    search_path = [str(_IMPORT_ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return subprocess.Popen(
+        # -P keeps a learner's own random.py, in the current folder, from being imported.
+        [sys.executable, "-P", "-m", "academy.backends.serve", str(descriptor), str(os.getpid())],
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        pass_fds=[descriptor],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path), "OPENBLAS_NUM_THREADS": "1"},
+    )

@@ -1,0 +1,121 @@
+"""Building an answer: the user's file, inside its problem's wrapper. This is the `build` check."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from academy.backends import Card
+from academy.course import Exercise, include_dir
+from academy.course.files import read_bytes
+from academy.errors import AcademyError
+from academy.grading.includes import forbidden_headers
+from academy.problems import find_problem
+from academy.problems.base import KernelProblem, Problem
+from academy.simulator import simulator_target
+from academy.toolchain import (
+    Build,
+    CompileError,
+    Compiler,
+    Target,
+    build,
+    cache,
+    find_compiler,
+    gpu_target,
+)
+
+# This comes before the user's file, whose macros could otherwise change it. The error must be
+# read here because each build has a copy of the CUDA runtime to itself.
+_PRELUDE = r"""
+#include <exception>
+#include <stdio.h>
+struct __half;
+#define ACADEMY_EXPORT extern "C" __attribute__((visibility("default"))) const char*
+template <typename Call>
+const char* academy_guarded(Call call) {
+    static char message[2048];
+    try {
+        call();
+        const cudaError_t error = cudaGetLastError();
+        if (error == cudaSuccess) return nullptr;
+        snprintf(message, sizeof message, "left the CUDA error %s (%s)", cudaGetErrorName(error),
+                 cudaGetErrorString(error));
+    } catch (const std::exception& error) {
+        snprintf(message, sizeof message, "threw an exception: %s", error.what());
+    } catch (...) {
+        snprintf(message, sizeof message, "threw an exception");
+    }
+    cudaGetLastError();
+    return message;
+}
+"""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A file offered for an exercise. Its builds raise CompileError with what to show the user."""
+
+    exercise: Exercise
+    source: Path
+
+    @property
+    def problem(self) -> Problem:
+        return find_problem(self.exercise.problem)
+
+    def build_for_simulator(self, *, debug: bool = False) -> Build:
+        program = not isinstance(self.problem, KernelProblem)
+        return self._build(simulator_target(debug=debug, program=program), find_compiler())
+
+    def build_for_card(self, card: Card) -> Build:
+        program = not isinstance(self.problem, KernelProblem)
+        return self._build(gpu_target(card.arch, program=program), compiler_for(card))
+
+    def _build(self, target: Target, compiler: Compiler) -> Build:
+        def compile_(file: Path) -> Build:
+            return build(file, target, include_dirs=[include_dir()], compiler=compiler)
+
+        problem, source = self.problem, self.source.resolve()
+        read_bytes(source)
+        if isinstance(problem, KernelProblem):
+            wrapper = _wrapper_file(problem, source)
+            try:
+                built = compile_(wrapper)
+            except CompileError as error:
+                if wrapper.stem not in error.log and "academy_entry" not in error.log:
+                    raise
+                # An open brace also lands here. Compiled alone, the file shows such errors itself.
+                compile_(source)
+                raise CompileError(
+                    f"{source.name} compiles, but does not define the function that the grader "
+                    f"calls. It must have exactly this namespace, name and parameter types:\n\n"
+                    f"{problem.signature}"
+                ) from error
+        else:
+            built = compile_(source)
+        if forbidden := forbidden_headers(source, built.dependencies, self.exercise.uses):
+            allowed = ", ".join(["the C++ library", "CUDA's basic headers", *self.exercise.uses])
+            raise CompileError(
+                f"{source.name} includes {', '.join(forbidden)}, which this exercise does not "
+                f"allow. It may use {allowed}, cuda_academy/ and headers of your own."
+            )
+        return built
+
+
+def compiler_for(card: Card) -> Compiler:
+    """A newer toolkit's builds would not start under this card's driver."""
+    return find_compiler(12 if card.cuda_major == 12 else None)
+
+
+def _wrapper_file(problem: KernelProblem, source: Path) -> Path:
+    path = os.fsencode(source)
+    if b'"' in path or b"\n" in path:
+        raise AcademyError(
+            f"Cannot build {source}: the compiler cannot handle a double quote or line break in "
+            "a file's path. Rename the file or folder."
+        )
+    text = b'%s#include "%s"\n%s' % (_PRELUDE.encode(), path, problem.wrapper.encode())
+
+    def write(scratch: Path) -> Path:
+        (scratch / "wrapper").write_bytes(text)
+        return scratch / "wrapper"
+
+    return cache.cached(f"wrapper_{cache.digest(text)}.cu", write)

@@ -1,0 +1,49 @@
+"""From what the runs showed to the `correctness` and `safety` checks."""
+
+from collections.abc import Collection, Sequence
+
+from academy.grading.outcome import Failure
+from academy.grading.verdict import Check
+from academy.simulator.records import Finding
+
+
+def faults(findings: Sequence[Finding]) -> list[Finding]:
+    """The errors that are the user's. What the simulator cannot run is not one."""
+    return [f for f in findings if f.severity == "error" and f.kind != "unsupported"]
+
+
+def wrong_answer(failure: Failure, where: str, findings: Sequence[Finding]) -> Check:
+    """`where` continues "At CASE". A fault found on the way is the likely cause, so it leads."""
+    lines = [f"At {failure.case}{where}: {failure.reason}"]
+    if errors := faults(findings):
+        lines.insert(0, f"Start with the {_name(errors[0])}, which is the likely cause.")
+    return Check("correctness", "failed", "\n".join(lines))
+
+
+def not_simulated(name: str, finding: Finding) -> Check:
+    return Check(name, "skipped", f"The simulator cannot run this answer: {finding.message}")
+
+
+def check_safety(
+    findings: Sequence[Finding], *, complete: bool, unchecked: Collection[str], launched: bool
+) -> Check:
+    """`unchecked` kernels ran in no simulator case; `launched`: they did run at full size."""
+    if errors := faults(findings):
+        return Check("safety", "failed", f"Found: {'; '.join(map(_name, errors))}.")
+    for finding in findings:
+        if finding.kind == "unsupported":
+            return not_simulated("safety", finding)
+    if not complete:
+        return Check("safety", "skipped", "No fault so far. The remaining cases have not run.")
+    message = "No fault in the optimised build or the -G build."
+    if findings:
+        message = f"No error. Warnings: {'; '.join(map(_name, findings))}."
+    if unchecked:
+        names = ", ".join(f"`{kernel}`" for kernel in unchecked)
+        seen = "launched at full size, but " if launched else ""
+        message += f"\nWent unchecked ({seen}run by no simulator case): {names}."
+    return Check("safety", "passed", message)
+
+
+def _name(finding: Finding) -> str:
+    return f"{finding.kind} finding" + (f" at line {finding.line}" if finding.line else "")

@@ -1,0 +1,110 @@
+"""Comparing what came back with the reference, and saying what is wrong in a useful way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from academy.grading.verdict import Mismatch
+from academy.problems.base import Arguments, Array, Case, Expected, KernelProblem, buffers
+
+#: Errors below this share of a typical value are rounding, not a wrong term.
+_ROUNDING = 0.02
+#: Each guess at a mistake costs as much as the reference, so large cases go without.
+_LARGEST_DIAGNOSED = 1 << 20
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A case with its inputs drawn and its reference computed."""
+
+    problem: KernelProblem
+    case: Case
+    arguments: Arguments
+    expected: Mapping[str, Expected]
+
+
+def draw(problem: KernelProblem, case: Case, *seed: int) -> Trial:
+    arguments = problem.arguments(case, np.random.default_rng(seed))
+    return Trial(problem, case, arguments, problem.expected(arguments))
+
+
+def compare(trial: Trial, arrays: Mapping[str, Array]) -> tuple[str, Mismatch] | None:
+    """The first thing wrong with the arrays that came back from a call, if there is any."""
+    for name, buffer in buffers(trial.arguments).items():
+        if buffer.role == "in" and name in arrays:
+            changed = ~_same_bits(arrays[name], buffer.data)
+            if changed.any():
+                mismatch = Mismatch(name, arrays[name], buffer.data, changed)
+                return f"the input `{name}` was changed: {_first(mismatch)}.", mismatch
+    for name, expected in trial.expected.items():
+        wrong = ~_close(arrays[name], expected.value, expected.tolerance)
+        if wrong.any():
+            mismatch = Mismatch(name, arrays[name], expected.value, wrong)
+            count = f"{np.count_nonzero(wrong):,} of {wrong.size:,} wrong"
+            patterns = filter(None, [_where(wrong), _what(trial, mismatch)])
+            return "\n".join([f"{_first(mismatch)} ({count}).", *patterns]), mismatch
+    return None
+
+
+def _close(got: Array, value: Array, tolerance: Array) -> Array:
+    """False for NaN. Equality is there for infinities, whose difference is NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray((np.abs(got - value) <= tolerance) | (got == value))
+
+
+def _same_bits(left: Array, right: Array) -> Array:
+    bits = f"u{left.itemsize}"
+    return np.asarray(left.view(bits) == right.view(bits))
+
+
+def _first(mismatch: Mismatch) -> str:
+    index = np.unravel_index(np.argmax(mismatch.wrong), mismatch.wrong.shape)
+    element = mismatch.name + "".join(f"[{i}]" for i in index)
+    return f"{element} is {mismatch.got[index]:.8g}, expected {mismatch.expected[index]:.8g}"
+
+
+def _where(wrong: Array) -> str | None:
+    """The rows and columns that are wrong, where they are one run that leaves others right."""
+    nouns = {1: ["element"], 2: ["row", "column"]}.get(wrong.ndim, [])
+    spans = []
+    for axis, noun in enumerate(nouns):
+        hit = np.flatnonzero(wrong.any(axis=tuple(set(range(wrong.ndim)) - {axis})))
+        first, last, size = hit[0], hit[-1], wrong.shape[axis]
+        if len(hit) == size or len(hit) != last - first + 1:
+            continue
+        end = "last" if last == size - 1 else "first" if first == 0 else None
+        if first == last:
+            spans.append(f"the {end} {noun}" if end else f"{noun} {first}")
+        else:
+            spans.append(f"{noun}s {first} to {last}" + (f" (the {end} {len(hit)})" if end else ""))
+    return f"Wrong only in {' and '.join(spans)}." if spans else None
+
+
+def _what(trial: Trial, mismatch: Mismatch) -> str | None:
+    """The simplest story that explains every wrong value."""
+    got, wrong, value = mismatch.got, mismatch.wrong, mismatch.expected
+    tolerance = trial.expected[mismatch.name].tolerance
+    before = buffers(trial.arguments)[mismatch.name].data
+    if _same_bits(got, before)[wrong].all():
+        return "The wrong elements were never written: they hold what they held before the call."
+    if not np.isfinite(got[wrong]).any():
+        return "The wrong values are NaN or infinite: is memory read before it is written?"
+    if got.ndim == 2 and _close(got.reshape(got.shape[::-1]).T, value, tolerance).all():
+        return "The result is transposed: rows and columns are swapped where it is stored."
+    if not got[wrong].any():
+        return "The wrong values are all zero."
+    if got.size <= _LARGEST_DIAGNOSED:
+        for mistake in trial.problem.mistakes(trial.arguments):
+            if (
+                mistake.output == mismatch.name
+                and _close(got, mistake.value, tolerance)[wrong].all()
+            ):
+                return f"This is what comes out when {mistake.description}."
+    typical = np.sqrt(np.mean(np.square(value[np.isfinite(value)])))
+    if np.abs(got - value)[wrong].max() < _ROUNDING * typical:
+        return (
+            "The values are close, but further off than rounding explains. "
+            "Is something held in a narrower type, such as half or TF32?"
+        )
+    return None

@@ -1,0 +1,90 @@
+"""Grading several exercises at once: given files, or a workspace with its remembered verdicts."""
+
+import functools
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import academy
+from academy.backends import Backend, choose_backend
+from academy.course import Exercise, Workspace, include_dir
+from academy.course.files import read_bytes
+from academy.grading.background import in_parallel
+from academy.grading.exercise import fresh_seed, grade_exercise
+from academy.grading.includes import included_files
+from academy.grading.verdict import Verdict
+
+
+def grade_files(
+    files: Mapping[Exercise, Path], *, backend: str | None = None, seed: int | None = None
+) -> Iterator[Verdict]:
+    """Each file's verdict, in order. No workspace is read or changed."""
+    shared_seed = fresh_seed() if seed is None else seed
+
+    def grade(exercise: Exercise) -> Verdict:
+        return grade_exercise(exercise, files[exercise], backend=backend, seed=shared_seed)
+
+    return in_parallel(grade, list(files))
+
+
+def grade_workspace(
+    workspace: Workspace,
+    exercises: Sequence[Exercise],
+    *,
+    afresh: Collection[str] = (),
+    backend: str | None = None,
+    seed: int | None = None,
+) -> Iterator[Verdict]:
+    """The verdict on each of the learner's files, in order, recorded as their progress.
+
+    A file that has not changed keeps its verdict, unless `seed` is given or `afresh` names it.
+    An untouched stub is `todo`. Named in `afresh` it is still run, as a report on a `fix-`
+    exercise's stub is where that exercise begins.
+    """
+    chosen = choose_backend(backend)
+    shared_seed = fresh_seed() if seed is None else seed
+
+    def grade(exercise: Exercise) -> Verdict:
+        source, named = workspace.file(exercise), exercise.name in afresh
+        todo = workspace.is_untouched(exercise) and not exercise.solved
+        if todo and not named:
+            return Verdict(exercise.name, "todo", source, chosen.name)
+        key, digest = verdict_key(exercise, source, chosen), workspace.digest(exercise)
+        if seed is None and not named and (last := workspace.progress.verdict(exercise.name, key)):
+            return Verdict.from_json(last)
+        verdict = grade_exercise(exercise, source, backend=backend, seed=shared_seed)
+        if todo:
+            return replace(verdict, status="todo")
+        saved_meanwhile = key != verdict_key(exercise, source, chosen)
+        if saved_meanwhile or _may_change(verdict, exercise, chosen):
+            key = ""
+        workspace.progress.record(exercise.name, key=key, digest=digest, verdict=verdict.to_json())
+        return verdict
+
+    return in_parallel(grade, exercises)
+
+
+def verdict_key(exercise: Exercise, source: Path, backend: Backend) -> str:
+    """A fingerprint of everything that a verdict depends on, apart from the seed."""
+    files = [f for top in (source, exercise.solution) for f in included_files(top, [include_dir()])]
+    contents = [(str(file), read_bytes(file)) for file in files]
+    parts = (contents, exercise, backend.card, _grader_digest())
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _may_change(verdict: Verdict, exercise: Exercise, backend: Backend) -> bool:
+    """Whether the card was too busy, too noisy or too slow: next time it may not be."""
+    if backend.card is None or backend.card.arch < (exercise.min_arch or 0):
+        return False
+    unmet = [check.name for check in verdict.checks if check.status != "passed"]
+    return unmet == ["speed"]
+
+
+@functools.cache
+def _grader_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(academy.__file__).parent.rglob("*")):
+        if path.suffix in (".py", ".cpp", ".hpp", ".h", ".inc"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

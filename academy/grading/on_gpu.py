@@ -1,0 +1,118 @@
+"""The part of grading that needs a card: every case again, the full-size ones, and timing."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from academy.backends.device import CallError
+from academy.backends.watchdog import ProcessLimits
+from academy.backends.worker import Worker, WorkerEndedError
+from academy.errors import AcademyError
+from academy.grading.calls import WrongAnswerError, draw_all, judging
+from academy.grading.compare import Trial, compare, draw
+from academy.grading.outcome import Outcome
+from academy.grading.speed import Timings, check_speed
+from academy.grading.verdict import Check
+from academy.problems.base import Array, Case, KernelProblem
+from academy.simulator import demangle
+
+GPU_LIMITS = ProcessLimits(seconds=120)
+#: For evicting L2, and for cuBLAS's workspace.
+_SPARE_BYTES = 512 << 20
+
+_CARD_IN_USE = threading.Lock()
+#: A full-size reference takes seconds, and the exercises of one problem come one after another.
+_draw_full_size = functools.lru_cache(maxsize=3)(draw)
+
+
+@dataclass
+class GpuOutcome(Outcome):
+    speed: Check | None = None
+    #: False where the kernels launched at full size could not be learnt.
+    kernels_known: bool = True
+
+
+def run_on_gpu(
+    problem: KernelProblem, library: Path, solution: Path | None, goal: float | None, seed: int
+) -> GpuOutcome:
+    """`solution` is the build whose speed, times `goal`, the answer must reach."""
+    outcome = GpuOutcome()
+    small = draw_all(problem, problem.cases, seed)
+    with Worker(GPU_LIMITS) as worker:
+        worker.open_gpu()
+        with _CARD_IN_USE:
+            free_bytes = worker.request("free_bytes")
+            cases = [fit(problem, case, free_bytes) for case in problem.full_cases]
+            timed, *large = [_draw_full_size(problem, case, seed) for case in cases]
+            for trial in [*small, *large]:
+                with judging(outcome, worker, trial.case):
+                    reply = worker.request("call", path=str(library), arguments=trial.arguments)
+                    _require_right(trial, reply["arrays"])
+                if outcome.failure:
+                    return outcome
+            with judging(outcome, worker, timed.case):
+                outcome.speed = _time(worker, timed, library, solution, goal)
+            if not outcome.failure:
+                _learn_kernels(outcome, worker, library, [timed, *large])
+            # Tearing a context down would disturb the next exercise's timing.
+            worker.kill()
+    return outcome
+
+
+def fit(problem: KernelProblem, case: Case, free_bytes: int) -> Case:
+    """The case, shrunk until it fits: timing holds a second copy of the outputs, and more."""
+    while 3 * problem.traffic(case) > max(free_bytes - _SPARE_BYTES, 16 << 20):
+        case = case.halved()
+    return case
+
+
+def time_on_gpu(
+    worker: Worker, trial: Trial, contenders: Sequence[Path | None]
+) -> tuple[list[list[float]], list[dict[str, Array]]]:
+    """Each contender's seconds and outputs. None stands for the problem's baseline."""
+    reply = worker.request(
+        "time",
+        problem=trial.problem.name,
+        case={"sizes": trial.case.sizes, "scalars": trial.case.scalars},
+        arguments=trial.arguments,
+        contenders=[path and str(path) for path in contenders],
+    )
+    return reply["samples"], reply["outputs"]
+
+
+def _require_right(trial: Trial, arrays: dict[str, Array]) -> None:
+    if difference := compare(trial, arrays):
+        raise WrongAnswerError(*difference)
+
+
+def _time(
+    worker: Worker, trial: Trial, library: Path, solution: Path | None, goal: float | None
+) -> Check:
+    builds = {"answer": library, **({"solution": solution} if solution else {})}
+    try:
+        samples, outputs = time_on_gpu(worker, trial, [*builds.values(), None])
+    except AcademyError:
+        # cuBLAS may be missing, and no verdict depends on it.
+        samples, outputs = time_on_gpu(worker, trial, [*builds.values()])
+    _require_right(trial, outputs[0])
+    timings = Timings(**dict(zip([*builds, "baseline"], samples, strict=False)))
+    return check_speed(trial.problem, trial.case, timings, goal)
+
+
+def _learn_kernels(
+    outcome: GpuOutcome, worker: Worker, library: Path, trials: Sequence[Trial]
+) -> None:
+    """This comes last: a sound answer may give up, even exit, when it cannot be captured."""
+    for trial in trials:
+        symbols = None
+        with suppress(WorkerEndedError, CallError, AcademyError):
+            symbols = worker.request(
+                "launched_symbols", path=str(library), arguments=trial.arguments
+            )
+        if symbols is None:
+            outcome.kernels_known = False
+            return
+        outcome.kernels.update(map(demangle, symbols))

@@ -1,0 +1,76 @@
+"""The result of grading one exercise."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from academy.problems.base import Array
+from academy.simulator.records import Finding
+
+CheckStatus = Literal["passed", "failed", "skipped"]
+Status = Literal["passed", "failed", "skipped", "todo"]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: CheckStatus
+    message: str
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The wrong array of the smallest failing case. `wrong` marks the elements that are."""
+
+    name: str
+    got: Array
+    expected: Array
+    wrong: Array
+
+
+@dataclass(frozen=True)
+class Verdict:
+    exercise: str
+    status: Status
+    file: Path
+    backend: str
+    #: None where nothing ran.
+    seed: int | None = None
+    checks: tuple[Check, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    #: Kernels that no simulator case ran, and that a full-size call launches or may launch.
+    unchecked: tuple[str, ...] = ()
+    #: Every budget metric on the budget case, whether or not this exercise limits it.
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    #: What the user's code printed during the failing case.
+    output: str = ""
+    #: Not in the JSON, so a verdict that comes from the cache has none.
+    mismatch: Mismatch | None = field(default=None, compare=False)
+
+    def check(self, name: str) -> Check:
+        return next(check for check in self.checks if check.name == name)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "exercise": self.exercise,
+            "status": self.status,
+            "checks": [asdict(check) for check in self.checks],
+            "findings": [finding.to_json() for finding in self.findings],
+            "file": str(self.file),
+            "backend": self.backend,
+            "seed": self.seed,
+            "unchecked": list(self.unchecked),
+            "metrics": dict(self.metrics),
+            "output": self.output,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        parts = {
+            "file": Path(data["file"]),
+            "unchecked": tuple(data["unchecked"]),
+            "checks": tuple(Check(**check) for check in data["checks"]),
+            "findings": tuple(Finding.from_json(finding) for finding in data["findings"]),
+        }
+        return cls(**{**data, **parts})

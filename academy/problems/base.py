@@ -1,0 +1,158 @@
+"""What the grader needs to know about an operation, whichever exercise sets it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Scalar: TypeAlias = "np.number[Any]"
+
+EPSILON = float(np.finfo(np.float32).eps)
+#: What operations that are bound by memory are measured against.
+COPY_BASELINE = "device copy"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One shape of a problem. The values in its arrays are drawn separately, from a seed."""
+
+    sizes: Mapping[str, int]
+    scalars: Mapping[str, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        sizes = [f"{name}={size}" for name, size in self.sizes.items()]
+        return ", ".join(sizes + [f"{name}={value:g}" for name, value in self.scalars.items()])
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def halved(self) -> "Case":
+        """The case at half of each size, with odd sizes still odd."""
+        return replace(self, sizes={name: n // 2 | n % 2 for name, n in self.sizes.items()})
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array argument. An "in" must come back unchanged; an "out" starts as poison."""
+
+    data: Array
+    role: Literal["in", "out", "inout"] = "in"
+
+
+#: An entry point's arguments by name, in order. The stream always follows them.
+Arguments: TypeAlias = Mapping[str, "Buffer | Scalar"]
+#: The same once uploaded, with a device address in place of each buffer.
+DeviceArguments: TypeAlias = Mapping[str, "int | Scalar"]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The right value of an output, and how far each element may be from it."""
+
+    value: Array
+    tolerance: Array
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """What an output would hold after a classic slip, so that a failure can name the slip."""
+
+    output: str
+    value: Array
+    description: str
+
+
+class KernelProblem(ABC):
+    """An operation that the learner writes as a function, which a C++ wrapper calls."""
+
+    checks: tuple[str, ...] = ("build", "correctness", "safety", "efficiency", "speed")
+
+    name: str
+    #: What the learner's file must define, as the error for a wrong signature shows it.
+    signature: str
+    #: C++ that follows the learner's file and exports `academy_entry`: see `forwarding_wrapper`.
+    wrapper: str
+
+    #: Run on the simulator and on the GPU, the one with the fewest FLOPs first.
+    cases: Sequence[Case]
+    #: Run on the simulator's far slower -G build.
+    debug_cases: Sequence[Case]
+    #: Where budgets are measured: aligned, so that every fast path is taken.
+    budget_case: Case
+    #: Full size, for the GPU alone. The first is the one that the speed check times.
+    full_cases: Sequence[Case]
+    #: Timed by `academy bench`. The first is the headline.
+    bench_cases: Sequence[Case]
+    baseline_name: str = COPY_BASELINE
+
+    @abstractmethod
+    def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
+        """Draw the inputs of one call."""
+
+    @abstractmethod
+    def expected(self, arguments: Arguments) -> dict[str, Expected]:
+        """Compute each output in float64."""
+
+    @abstractmethod
+    def flops(self, case: Case) -> int:
+        """The arithmetic that the case needs."""
+
+    @abstractmethod
+    def traffic(self, case: Case) -> int:
+        """The bytes that the case needs moved: each input read and each output written once."""
+
+    def mistakes(self, arguments: Arguments) -> Iterator[Mistake]:
+        return iter(())
+
+    def baseline(self, case: Case, arguments: DeviceArguments) -> Callable[[], None] | None:
+        """A library's answer on CuPy's current stream. None: compare with a copy of `traffic`."""
+        return None
+
+
+class ProgramProblem(ABC):
+    """A whole program with a `main`, judged by what it prints."""
+
+    checks: tuple[str, ...] = ("build", "correctness", "safety")
+
+    name: str
+    cases: Sequence[Case]
+    debug_cases: Sequence[Case]
+
+    @abstractmethod
+    def arguments(self, case: Case, rng: np.random.Generator) -> list[str]:
+        """Draw the command line of one run."""
+
+    @abstractmethod
+    def expected(self, arguments: Sequence[str]) -> list[str]:
+        """The lines that the program must print."""
+
+    @abstractmethod
+    def traffic(self, case: Case) -> int:
+        """The fewest bytes that kernels move if the answer really comes from them."""
+
+
+Problem: TypeAlias = KernelProblem | ProgramProblem
+
+
+def forwarding_wrapper(function: str, *types: str) -> str:
+    """A wrapper for a function that must take exactly these types, and then a stream.
+
+    Its names all start with `academy_`, out of reach of the learner's macros.
+    """
+    types = (*types, "cudaStream_t")
+    names = [f"academy_{position}" for position in range(len(types))]
+    parameters = ", ".join(f"{type_} {name}" for type_, name in zip(types, names, strict=True))
+    return (
+        f"ACADEMY_EXPORT academy_entry({parameters}) {{\n"
+        f"    void (*academy_function)({', '.join(types)}) = &{function};\n"
+        f"    return academy_guarded([&] {{ academy_function({', '.join(names)}); }});\n"
+        "}\n"
+    )
+
+
+def buffers(arguments: Arguments) -> dict[str, Buffer]:
+    return {name: value for name, value in arguments.items() if isinstance(value, Buffer)}

@@ -1,0 +1,45 @@
+"""Cases, inputs, poison and tolerances that several problems share."""
+
+import math
+
+import numpy as np
+
+from academy.problems.base import EPSILON, Arguments, Array, Buffer, Case
+
+
+def matrix_cases(*shapes: tuple[int, int]) -> list[Case]:
+    return [Case({"rows": rows, "cols": cols}) for rows, cols in shapes]
+
+
+def signed(rng: np.random.Generator, *shape: int) -> Array:
+    """Random floats of either sign, with magnitudes from 0.25 to 2.
+
+    None is close to zero, so every term of a sum matters even in a case of one element.
+    """
+    values = rng.random(shape, dtype=np.float32) - np.float32(0.5)
+    return np.asarray(values * np.float32(3.5) + np.copysign(np.float32(0.25), values))
+
+
+def poisoned(*shape: int) -> Buffer:
+    """A pure float output, full of a NaN that no arithmetic produces."""
+    return Buffer(np.full(shape, 0x7FC0DEAD, dtype=np.uint32).view(np.float32), "out")
+
+
+def as_float64(arguments: Arguments, *names: str) -> list[Array]:
+    values = [arguments[name] for name in names]
+    return [np.asarray(v.data if isinstance(v, Buffer) else v, dtype=np.float64) for v in values]
+
+
+def sum_tolerance(length: int) -> float:
+    """How far an fp32 sum of signed terms may stray, as a share of the terms' 2-norm.
+
+    The worst order, one term after another, errs by about 0.15 EPSILON sqrt(length). This is
+    over 25 times that, and at length 4096 still a ninth of what fp16 or TF32 operands cost.
+    """
+    return EPSILON * (8 + 4 * math.sqrt(length))
+
+
+def product_scale(a: Array, b: Array) -> Array:
+    """About the 2-norm of the terms behind each element of `a @ b`, without a second product."""
+    rows, columns = np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=0)
+    return np.outer(rows / math.sqrt(a.shape[1]), columns)

@@ -1,0 +1,37 @@
+"""Benchmark results in a terminal."""
+
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from academy.grading.bench import Result
+from academy.grading.speed import describe_rate
+from academy.views.console import plain_console
+
+_BAR_WIDTH = 24
+
+
+def show_results(results: Iterable[Result], device: str) -> list[Result]:
+    """Show results as they come: a ladder for each case, with bars against its baseline."""
+    console = plain_console()
+    console.print(f"{device}: medians, with a cold L2 and every result checked", style="bold")
+    seen: list[Result] = []
+    for result in results:
+        if not seen or _ladder(seen[-1]) != _ladder(result):
+            baseline = f"{result.baseline}: {_rate(result, result.baseline_seconds)}"
+            console.print(Text.assemble((f"\n{result.case}", "bold"), f"   {baseline}"))
+        seen.append(result)
+        bar = "#" * max(1, round(min(result.ratio, 1.25) * _BAR_WIDTH))
+        figures = f"{result.seconds * 1e3:>9.3f} ms {_rate(result, result.seconds):>14}"
+        console.print(
+            Text.assemble(f"  {result.exercise:<21}{figures} {result.ratio:>6.2f}× ", (bar, "cyan"))
+        )
+    return seen
+
+
+def _ladder(result: Result) -> tuple[str, int, int]:
+    return result.case, result.flops, result.bytes
+
+
+def _rate(result: Result, seconds: float) -> str:
+    return describe_rate(result.flops, result.bytes, seconds, result.baseline)

@@ -1,0 +1,70 @@
+"""A running program in a terminal: its own output untouched, and our words on stderr."""
+
+import sys
+import threading
+import time
+from typing import BinaryIO
+
+from rich.text import Text
+
+from academy.backends.worker import Listener
+from academy.simulator.records import Finding
+from academy.views.console import plain_console
+from academy.views.finding import printable, render_finding
+
+_QUIET_SECONDS = 1.0
+_ERASE_LINE = "\r\x1b[K"
+
+
+class RunView:
+    """Progress is one line, erased before anything else is written, and only on a terminal."""
+
+    def __init__(self) -> None:
+        self._console = plain_console(stderr=True)
+        self._lock = threading.Lock()
+        self._quiet_since: float | None = None
+        self._progress_shown = False
+        self._mid_line = False
+        self.listener = Listener(
+            on_finding=self._show_finding,
+            on_progress=self._show_progress,
+            stdout=lambda data: self._pass_on(sys.stdout.buffer, data),
+            stderr=lambda data: self._pass_on(sys.stderr.buffer, data),
+        )
+
+    def say(self, message: str | Text) -> None:
+        with self._lock:
+            self._erase_progress()
+            self._console.print(printable(message) if isinstance(message, str) else message)
+
+    def close(self) -> None:
+        with self._lock:
+            self._erase_progress()
+
+    def _show_finding(self, finding: Finding) -> None:
+        self.say(render_finding(finding) + Text("\n"))
+
+    def _pass_on(self, stream: BinaryIO, data: bytes) -> None:
+        with self._lock:
+            self._erase_progress()
+            stream.write(data)
+            stream.flush()
+            if stream.isatty():
+                self._mid_line = not data.endswith(b"\n")
+
+    def _show_progress(self, kernel: str, done: int, blocks: int) -> None:
+        with self._lock:
+            self._quiet_since = self._quiet_since or time.monotonic()
+            waited = time.monotonic() - self._quiet_since
+            # Erasing the progress would also erase the program's unfinished line.
+            if sys.stderr.isatty() and waited >= _QUIET_SECONDS and not self._mid_line:
+                line = f"Simulating {done:,} of {blocks:,} blocks of {kernel}"
+                sys.stderr.write(_ERASE_LINE + line[: self._console.width - 1])
+                sys.stderr.flush()
+                self._progress_shown = True
+
+    def _erase_progress(self) -> None:
+        if self._progress_shown:
+            sys.stderr.write(_ERASE_LINE)
+            sys.stderr.flush()
+        self._progress_shown = False

@@ -1,0 +1,123 @@
+"""Verdicts in a terminal."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from textwrap import indent
+
+from rich.console import Console
+from rich.text import Text
+
+from academy.course import Exercise
+from academy.grading.verdict import Check, Verdict
+from academy.invocation import short_path
+from academy.views.console import plain_console
+from academy.views.finding import printable, render_finding
+
+_STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow", "todo": "dim"}
+_PLACES = {"sim": "the simulator", "gpu": "the GPU and the simulator"}
+_MOST_FINDINGS, _MOST_OUTPUT_LINES, _MOST_MESSAGE_LINES = 3, 12, 30
+_MARGIN = " " * len("  skipped  correctness  ")
+
+
+def show_notice(notice: str | None) -> None:
+    if notice:
+        plain_console(stderr=True).print(notice, style="yellow")
+
+
+def show_verdict(verdict: Verdict, console: Console | None = None) -> None:
+    """Everything about one verdict. Findings come first, as they explain what follows."""
+    console = console or plain_console()
+    console.print(_heading(verdict, short_path(verdict.file)))
+    if verdict.status == "todo" and verdict.checks:
+        console.print("You have not edited this file yet. This is how it fares as it is.")
+    findings = sorted(verdict.findings, key=lambda finding: finding.severity != "error")
+    for finding in findings[:_MOST_FINDINGS]:
+        console.print(Text("\n") + render_finding(finding))
+    if len(findings) > _MOST_FINDINGS:
+        console.print(f"\n... and {len(findings) - _MOST_FINDINGS} more, which --json lists.")
+    if findings:
+        console.print()
+    for check in verdict.checks:
+        console.print(_check(check))
+    if verdict.output.strip():
+        console.print("  In that case your code printed:", style="bold")
+        console.print(indent(_clip(verdict.output, _MOST_OUTPUT_LINES), "    "))
+    if verdict.checks and verdict.check("build").status == "passed":
+        repeat = f"--seed {verdict.seed} repeats these inputs"
+        console.print(f"  Graded on {_PLACES[verdict.backend]}; {repeat}.", style="dim")
+
+
+def show_verdicts(verdicts: Iterable[Verdict], count: int) -> list[Verdict]:
+    """Show `count` verdicts as they come, on one screen: a line each, then the first failure."""
+    console, seen = plain_console(), []
+    with plain_console(stderr=True).status("Grading") as status:
+        for verdict in verdicts:
+            seen.append(verdict)
+            if count > 1 and verdict.status != "todo":
+                status.stop()
+                console.print(_heading(verdict, _gist(verdict)))
+                status.update(f"Grading: {len(seen)} of {count} done")
+                status.start()
+    if count == 1:
+        show_verdict(seen[0], console)
+        return seen
+    console.print(_tally(seen))
+    if failed := next((verdict for verdict in seen if verdict.status == "failed"), None):
+        console.print()
+        show_verdict(failed, console)
+    return seen
+
+
+def show_flaws(results: Iterable[tuple[Exercise, list[str]]]) -> bool:
+    """Show what `check-course` finds, as it comes. Returns whether every exercise is sound."""
+    console, sound = plain_console(), []
+    for exercise, flaws in results:
+        sound.append(not flaws)
+        status = "failed" if flaws else "passed"
+        console.print(Text.assemble((f"{status:<8}", _STYLES[status]), exercise.name))
+        for flaw in flaws:
+            console.print(indent(_clip(flaw, _MOST_MESSAGE_LINES), "  "))
+    console.print(f"{sum(sound)} of {len(sound)} exercises are sound.", style="bold")
+    return all(sound)
+
+
+def _heading(verdict: Verdict, note: str) -> Text:
+    status = (f"{verdict.status:<8}", _STYLES[verdict.status])
+    return Text.assemble(status, (f"{verdict.exercise:<21}", "bold"), (f" {note}", "dim"))
+
+
+def _gist(verdict: Verdict) -> str:
+    """The checks that decided the verdict, and what a pass leaves open."""
+    names = ", ".join(check.name for check in verdict.checks if check.status == verdict.status)
+    notes = [f"{len(verdict.findings)} warning(s)"] * bool(verdict.findings)
+    notes += ["a kernel went unchecked"] * bool(verdict.unchecked)
+    if verdict.backend == "gpu":
+        notes += [f"{c.name} skipped" for c in verdict.checks if c.status == "skipped"]
+    return f"{names} ({'; '.join(notes)})" if verdict.status == "passed" and notes else names
+
+
+def _check(check: Check) -> Text:
+    first, _, rest = _clip(check.message, _MOST_MESSAGE_LINES).partition("\n")
+    label = Text.assemble((f"  {check.status:<9}", _STYLES[check.status]), f"{check.name:<13}")
+    if check.name == "build" and check.status == "failed":
+        # nvcc's lines are long, and editors look for file names at the start of a line.
+        return label + Text(f"\n\n{first}\n{rest}".rstrip() + "\n")
+    body = first + (f"\n{indent(rest, _MARGIN)}" if rest else "")
+    return label + Text(body, "dim" if check.status == "skipped" else "")
+
+
+def _clip(text: str, most: int) -> str:
+    lines = printable(text).rstrip().split("\n")
+    more = [f"... and {len(lines) - most:,} more lines"] * (len(lines) > most)
+    return "\n".join([line[:1000] for line in lines[:most]] + more)
+
+
+def _tally(verdicts: Sequence[Verdict]) -> Text:
+    counts = Counter(verdict.status for verdict in verdicts)
+    words = {"failed": "failed", "skipped": "skipped", "todo": "to do"}
+    parts = [f"{counts['passed']} of {len(verdicts)} passed"]
+    parts += [f"{count} {words[status]}" for status, count in counts.items() if status in words]
+    seeds = {verdict.seed for verdict in verdicts} - {None}
+    seed = f"; seed {seeds.pop()}" if len(seeds) == 1 else ""
+    place = f" (on {_PLACES[verdicts[0].backend]}{seed})" if verdicts else ""
+    return Text.assemble((", ".join(parts), "bold"), (place, "dim"))

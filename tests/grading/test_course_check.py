@@ -1,0 +1,54 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from academy.course import Budget, load_course
+from academy.grading import Check, Verdict
+from academy.grading.course_check import description_flaws, ladder_flaws, verdict_flaws
+
+COURSE = load_course()
+TILED = COURSE.exercise("sgemm-tiled")
+
+
+def verdict(status, build="passed"):
+    checks = (Check("build", build, "log"), Check("correctness", status, "why"))
+    return Verdict("sgemm-tiled", status, Path("a.cu"), "sim", 1, checks)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"hints": ("one",)}, "1 hints"),
+        ({"prerequisites": ("gemm-wmma",)}, "does not come before"),
+        ({"prerequisites": ("sgemm-tiled",)}, "does not come before"),
+        ({"prerequisites": ("nothing",)}, "does not exist"),
+        ({"stub": Path("/missing.cu")}, "stub /missing.cu"),
+        ({"problem": "dgemm"}, "no problem called"),
+        ({"problem": "squares"}, "no efficiency check"),
+        ({"budgets": (Budget("speediness", max=1),)}, "no budget metric"),
+    ],
+)
+def test_each_flaw_of_a_description_is_found(change, words):
+    (flaw,) = description_flaws(COURSE, replace(TILED, **change))
+    assert words in flaw
+
+
+@pytest.mark.parametrize(
+    ("solution", "stub", "words"),
+    [
+        (verdict("skipped"), verdict("failed"), "solution does not pass"),
+        (verdict("passed"), verdict("passed"), "stub should fail"),
+        (verdict("passed"), verdict("failed", build="failed"), "stub does not build"),
+    ],
+)
+def test_solutions_must_pass_and_stubs_build_and_fail(solution, stub, words):
+    (flaw,) = verdict_flaws(TILED, solution, stub)
+    assert words in flaw
+
+
+def test_the_rung_below_must_miss_a_new_budget():
+    below = COURSE.exercise(TILED.prerequisites[0])
+    exercise = replace(TILED, budgets=(Budget("local_bytes", max=8),))
+    assert list(ladder_flaws(exercise, {below: {"local_bytes": 9}})) == []
+    assert "already meets" in next(ladder_flaws(exercise, {below: {"local_bytes": 8}}))

@@ -47,12 +47,14 @@ def _run(*command: str | Path, seconds: int = _SECONDS) -> tuple[int, str] | Non
 
 
 def _verdict(tool: str, program: Path) -> str:
-    result = _run("compute-sanitizer", "--tool", tool, "--print-limit", "3", program)
-    if result is None:
-        return "hangs"
-    log = result[1]
-    (BUILD / f"{program.name}.{tool}.log").write_text(log)
-    summary = re.search(r"SUMMARY: .*?(\d+) errors?(?:, (\d+) warning)?", log)
+    """Logs are kept beside the build, so an interrupted recording resumes where it stopped."""
+    log = BUILD / f"{program.name}.{tool}.log"
+    if not log.exists():
+        result = _run("compute-sanitizer", "--tool", tool, "--print-limit", "3", program)
+        if result is None:
+            return "hangs"
+        log.write_text(result[1])
+    summary = re.search(r"SUMMARY: .*?(\d+) errors?(?:, (\d+) warning)?", log.read_text())
     if summary is None:
         return "no summary"
     if int(summary[1]):

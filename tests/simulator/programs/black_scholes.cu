@@ -33,5 +33,5 @@ int main() {
   for (const Option& o : host)
     parity += std::fabs(o.call - o.put - o.spot + o.strike * std::exp(-0.02 * o.years)) < 1e-3;
   std::printf("put-call parity holds for %d of %d\n", parity, n);
-  for (int i = 0; i < n; i += 700) std::printf("call %.2f put %.2f\n", host[i].call, host[i].put);
+  for (int i = 13; i < n; i += 700) std::printf("call %.2f put %.2f\n", host[i].call, host[i].put);
 }

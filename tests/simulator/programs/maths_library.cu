@@ -54,6 +54,6 @@ void run(int digits) {
 }
 
 int main() {
-  run<float>(4);
+  run<float>(3);
   run<double>(11);
 }

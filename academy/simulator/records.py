@@ -131,7 +131,7 @@ class Launch:
 class Operation:
     """Work put on a stream. `after` indexes the earlier operations that it directly waits for."""
 
-    kind: Literal["kernel", "copy", "memset"]
+    kind: Literal["kernel", "copy", "memset", "free", "host"]
     name: str
     stream: int
     after: tuple[int, ...]

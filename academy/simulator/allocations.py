@@ -1,0 +1,88 @@
+"""Device memory: where each allocation lies, and what it is called."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from enum import Enum
+
+from academy.simulator.layout import DEVICE_END, DEVICE_START, Space, round_up
+from academy.simulator.native import core
+from academy.simulator.sources import Stack
+
+_LEAST_GAP = 16 << 20
+
+
+class Kind(Enum):
+    DEVICE = "device"
+    MANAGED = "managed"
+    PINNED = "pinned"
+    REGISTERED = "registered"
+    #: A `__device__` or `__constant__` variable.
+    VARIABLE = "variable"
+    CONSTANT = "constant"
+    #: From `malloc` in a kernel.
+    HEAP = "heap"
+
+    @property
+    def host_visible(self) -> bool:
+        return self in (Kind.MANAGED, Kind.PINNED, Kind.REGISTERED)
+
+
+@dataclass
+class Allocation:
+    id: int
+    address: int
+    size: int
+    kind: Kind
+    stack: Stack = ()
+    name: str = ""
+    shape: tuple[int, ...] = ()
+    #: Where it was freed, once it has been.
+    freed_at: Stack | None = None
+
+
+class Allocations:
+    def __init__(self) -> None:
+        self.by_id: list[Allocation] = []
+        self.live_bytes = 0
+        self.host_visible = 0
+        self._spaced: list[Allocation] = []
+        self._registered: dict[int, Allocation] = {}
+        self._next = DEVICE_START + (1 << 37)
+
+    def allocate(self, size: int, kind: Kind, stack: Stack = (), at: int = 0) -> Allocation | None:
+        """Addresses are never used twice. `at` is the host's own memory, to register."""
+        gap = round_up(max(4 * size, _LEAST_GAP), _LEAST_GAP)
+        allocation = Allocation(len(self.by_id), at or self._next + gap, size, kind, stack)
+        space = Space.CONSTANT if kind is Kind.CONSTANT else Space.GLOBAL
+        visibility = 2 if at else kind.host_visible
+        if self._next + 3 * gap > DEVICE_END or not core().sim_allocate(
+            allocation.address, size, allocation.id, space, visibility
+        ):
+            return None
+        self.by_id.append(allocation)
+        self.live_bytes += size
+        self.host_visible += kind.host_visible
+        if at:
+            self._registered[at] = allocation
+        else:
+            self._spaced.append(allocation)
+            self._next += 3 * gap
+        return allocation
+
+    def free(self, allocation: Allocation, stack: Stack = ()) -> None:
+        core().sim_free(allocation.address)
+        allocation.freed_at = stack
+        self.live_bytes -= allocation.size
+        self.host_visible -= allocation.kind.host_visible
+        self._registered.pop(allocation.address, None)
+
+    def find(self, address: int) -> Allocation | None:
+        """The allocation, live or freed, that holds this address."""
+        below = bisect_right(self._spaced, address, key=lambda allocation: allocation.address)
+        for allocation in (*self._spaced[max(below - 1, 0) : below], *self._registered.values()):
+            if 0 <= address - allocation.address < allocation.size:
+                return allocation
+        return None
+
+    def live(self) -> list[Allocation]:
+        return [allocation for allocation in self.by_id if allocation.freed_at is None]

@@ -1,0 +1,196 @@
+// Moves data and its marks, and tells the observers.
+#include "access.hpp"
+
+#include "marks.hpp"
+
+namespace sim {
+namespace {
+
+u32 word_count(const Access& access) { return (access.width + 3) / 4; }
+u32 word_size(const Access& access) { return std::min(access.width, 4u); }
+
+u32 read_word(const u8* at, u32 size) {
+  return size == 4   ? *reinterpret_cast<const u32*>(at)
+         : size == 2 ? *reinterpret_cast<const u16*>(at)
+                     : *at;
+}
+
+void write_word(u8* at, u32 size, u32 value) {
+  if (size == 4) {
+    *reinterpret_cast<u32*>(at) = value;
+  } else if (size == 2) {
+    *reinterpret_cast<u16*>(at) = value;
+  } else {
+    *at = value;
+  }
+}
+
+bool is_watched(const Part& part) { return part.region && part.space != Space::kParameter; }
+
+// The host may have written here without our seeing it.
+void notice_host_write(const Part& part, u64 offset) {
+  if (!part.region || !part.region->host_visible || part.marks[offset / 4]) return;
+  if (read_word(part.data + offset / 4 * 4, 4) != kHostPoison) {
+    part.marks[offset / 4] = kWrittenWord;
+  }
+}
+
+Mark mark_on_reading(const Step& step, const Access& access, const Part& part, u32 lane, u32 w) {
+  const u64 offset = part.offset[lane] + 4 * w;
+  notice_host_write(part, offset);
+  const Mark mark = memory_mark(part.marks, offset, word_size(access));
+  // Passing an argument is no more a read than copying a register is.
+  if (!mark || mark > kMarkBytes || access.space == Space::kParameter) return mark;
+  Place place = part.place(access, lane);
+  place.offset += 4 * w;
+  return mark | new_origin(step.machine, {Cause::kMemory, step.who(lane), place});
+}
+
+void read_part(const Step& step, const Access& access, const Part& part, Payload& payload) {
+  const u32 size = word_size(access);
+  for (u32 w = 0; w < word_count(access); ++w) {
+    const u8* data = part.data + 4 * w;
+    const Mark* marks = part.marks + w;
+    Mark suspect = 0;
+    if (part.mask == kAllLanes && size == 4) {
+      for (u32 lane = 0; lane < kLanes; ++lane) {
+        payload.word[w][lane] = read_word(data + part.offset[lane], 4);
+        suspect |= marks[part.offset[lane] / 4] ^ kWrittenWord;
+      }
+    } else {
+      for (u32 lane : Lanes{part.mask}) {
+        payload.word[w][lane] = read_word(data + part.offset[lane], size);
+        suspect |= marks[part.offset[lane] / 4] ^ kWrittenWord;
+      }
+    }
+    for (u32 lane : Lanes{suspect ? part.mask : 0}) {
+      payload.add_mark(w, lane, mark_on_reading(step, access, part, lane, w));
+    }
+  }
+}
+
+void write_lane(const Access& access, const Part& part, u32 lane, const Payload& payload) {
+  const u32 size = word_size(access);
+  for (u32 w = 0; w < word_count(access); ++w) {
+    const u64 offset = part.offset[lane] + 4 * w;
+    if (size == 4 && !has(payload.marked, lane)) {
+      part.marks[offset / 4] = kWrittenWord;
+    } else {
+      notice_host_write(part, offset);
+      set_memory_mark(part.marks, offset, size, payload.mark_at(w, lane));
+    }
+    write_word(part.data + offset, size, payload.word[w][lane]);
+  }
+}
+
+bool holds(const Access& access, const Part& part, u32 lane, const Payload& payload) {
+  const u32 size = word_size(access), bits = size == 4 ? ~0u : (1u << 8 * size) - 1;
+  for (u32 w = 0; w < word_count(access); ++w) {
+    const u32 there = read_word(part.data + part.offset[lane] + 4 * w, size);
+    if (there != (payload.word[w][lane] & bits)) return false;
+  }
+  return true;
+}
+
+// Remembers which lanes were in which space, to count the request as a whole.
+struct Tally {
+  Mask global = 0, shared = 0;
+
+  void add(const Step& step, const Access& access, const Part& part, bool is_store) {
+    if (!access.counted) return;
+    count_part(step, access, part, is_store);
+    if (part.space == Space::kGlobal) global |= part.mask;
+    if (part.space == Space::kShared) shared |= part.mask;
+  }
+};
+
+}  // namespace
+
+void Payload::add_mark(u32 w, u32 lane, Mark added) {
+  if (!added) return;
+  for (u32 each = 0; each < 4 && !has(marked, lane); ++each) mark[each][lane] = 0;
+  marked |= bit(lane);
+  mark[w][lane] = merged(mark[w][lane], added);
+}
+
+void load(Step& step, const Access& access, Payload& payload) {
+  std::memset(payload.word, 0, sizeof payload.word[0] * word_count(access));
+  Tally tally;
+  Part part;
+  for (Mask rest = access.mask; next_part(step, access, kRead, rest, part);) {
+    read_part(step, access, part, payload);
+    tally.add(step, access, part, false);
+    if (!is_watched(part)) continue;
+    check_reads(step, access, part);
+    step.warp.polled |= access.order != Order::kWeak;
+    for (u32 lane : Lanes{is_strong(access, part.space) ? part.mask : 0}) {
+      acquire(step, lane, access.address[lane], access.order, access.block_scope);
+    }
+  }
+  count_request(step, access, tally.global, tally.shared, false);
+}
+
+void store(Step& step, const Access& access, const Payload& payload) {
+  Tally tally;
+  Part part;
+  for (Mask rest = access.mask; next_part(step, access, kWrite, rest, part);) {
+    tally.add(step, access, part, true);
+    if (!is_watched(part)) {
+      for (u32 lane : Lanes{part.mask}) write_lane(access, part, lane, payload);
+      continue;
+    }
+    const bool strong = is_strong(access, part.space);
+    prepare_shadow(step.machine, *part.region, access.width, strong ? kStrongWrite : kWrite);
+    part.region->stored_sizes |= access.element;
+    part.region->holds_marked_store |= (payload.marked & part.mask) != 0;
+    for (u32 lane : Lanes{part.mask}) {
+      const bool same_value = holds(access, part, lane, payload);
+      step.launch.changes += !same_value;
+      check_write(step, access, part, lane, same_value);
+      write_lane(access, part, lane, payload);
+      if (strong)
+        release(step, lane, access.address[lane], access.order, access.block_scope, false);
+    }
+  }
+  count_request(step, access, tally.global, tally.shared, true);
+}
+
+void update(Step& step, const Access& access, Combine combine, Update how, bool observed,
+            Payload& operands) {
+  const u32 words = word_count(access);
+  const auto value = [&](const Payload& from, u32 w, u32 lane) {
+    return from.word[w][lane] | (words == 2 ? u64(from.word[w + 1][lane]) << 32 : 0);
+  };
+  Payload old{}, fresh{};
+  Part part;
+  for (Mask rest = access.mask; next_part(step, access, kStrongWrite, rest, part);) {
+    count_atomics(step, access, part);
+    if (is_watched(part)) prepare_shadow(step.machine, *part.region, access.width, kStrongWrite);
+    for (u32 lane : Lanes{part.mask}) {
+      Mark mark = 0;
+      for (u32 w = 0; w < words; ++w) {
+        old.word[w][lane] = read_word(part.data + part.offset[lane] + 4 * w, word_size(access));
+        old.add_mark(w, lane, mark_on_reading(step, access, part, lane, w));
+        if (how == Update::kCombine) mark = merged(mark, old.mark_at(w, lane));
+        mark = merged(mark, merged(operands.mark_at(w, lane), operands.mark_at(w + 2, lane)));
+      }
+      const u64 before = value(old, 0, lane);
+      const u64 after = combine(before, value(operands, 0, lane), value(operands, 2, lane));
+      for (u32 w = 0; w < words; ++w) {
+        fresh.word[w][lane] = after >> 32 * w;
+        fresh.add_mark(w, lane, mark ? with_bytes(mark, kWrittenWord) : 0);
+      }
+      step.launch.changes += before != after;
+      write_lane(access, part, lane, fresh);
+      if (!is_watched(part)) continue;
+      part.region->holds_marked_store |= mark != 0;
+      check_update(step, access, part, lane, observed);
+      if (observed) acquire(step, lane, access.address[lane], access.order, access.block_scope);
+      release(step, lane, access.address[lane], access.order, access.block_scope, true);
+    }
+  }
+  step.warp.polled |= observed;
+  operands = old;
+}
+
+}  // namespace sim

@@ -1,0 +1,88 @@
+// Memory as instructions see it. The bounds check, the race detector, the marks and the counters
+// all sit behind these functions.
+#pragma once
+
+#include "ordering.hpp"
+
+namespace sim {
+
+// One warp's access, with generic addresses.
+struct Access {
+  u64 address[kLanes];
+  Mask mask;
+  u32 width, element;
+  Space space;  // As the instruction states it.
+  Order order = Order::kWeak;
+  bool block_scope = false;
+  bool asynchronous = false;
+  bool counted = true;
+
+  // The instruction's own: `Instruction::mode` holds the space, order, scope and element size.
+  Access(const Step& step, u32 elements);
+  void aim(const Step& step, u32 source, i64 offset);
+};
+
+// Up to 16 bytes for each lane, laid out so that a row is a register.
+struct Payload {
+  u32 word[4][kLanes];
+  Mark mark[4][kLanes];  // Valid in the marked lanes.
+  Mask marked = 0;
+
+  Mark mark_at(u32 w, u32 lane) const { return has(marked, lane) ? mark[w][lane] : 0; }
+  void add_mark(u32 w, u32 lane, Mark added);
+};
+
+// The lanes of an access that fall within one array.
+struct Part {
+  Space space;
+  u32 id;
+  Region* region;  // None for local memory.
+  u8* data;
+  Mark* marks;
+  u64 base, size;
+  u32 lane_stride;
+  Mask mask;
+  u64 offset[kLanes];  // Into `data`.
+
+  Place place(const Access& access, u32 lane) const {
+    return {space, id, i64(access.address[lane] - base), access.width, access.element};
+  }
+};
+
+// Takes the next part out of `rest`, reporting and dropping lanes that point nowhere.
+bool next_part(Step& step, const Access& access, AccessKind kind, Mask& rest, Part& part);
+Region* nearest_region(Machine& machine, u64 address);
+
+// Lanes that fault read zero and write nothing.
+void load(Step& step, const Access& access, Payload& payload);
+void store(Step& step, const Access& access, const Payload& payload);
+
+// `operands` has the operand in its first two words and a compare-and-swap's second in the
+// others; it comes back holding the old value.
+using Combine = u64 (*)(u64 old, u64 operand, u64 second);
+enum class Update { kCombine, kReplace };
+void update(Step& step, const Access& access, Combine combine, Update how, bool observed,
+            Payload& operands);
+
+// The race detector. `same_value`: the lane stores what is there already.
+void check_reads(const Step& step, const Access& access, const Part& part);
+void check_write(const Step& step, const Access& access, const Part& part, u32 lane,
+                 bool same_value);
+void check_update(const Step& step, const Access& access, const Part& part, u32 lane,
+                  bool observed);
+void prepare_shadow(Machine& machine, Region& region, u32 width, AccessKind kind);
+void check_bulk(Machine& machine, Region& region, u64 offset, u64 size, AccessKind kind,
+                bool remember);
+void land_copy(Block& block, const AsyncCopy& copy, u32 time);
+
+// The counters: once for each part, then once for the request, with the lanes in each space.
+void count_part(const Step& step, const Access& access, const Part& part, bool is_store);
+void count_request(const Step& step, const Access& access, Mask global, Mask shared, bool is_store);
+void count_atomics(const Step& step, const Access& access, const Part& part);
+
+inline bool is_strong(const Access& access, Space space) {
+  return access.order != Order::kWeak &&
+         !(access.order == Order::kVolatile && space == Space::kShared);
+}
+
+}  // namespace sim

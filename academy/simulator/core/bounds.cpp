@@ -1,0 +1,148 @@
+// From an address to the array that it was meant for, and whether it is inside.
+#include "access.hpp"
+#include "marks.hpp"
+
+namespace sim {
+namespace {
+
+bool view_region(Region* region, Part& part) {
+  if (!region) return false;
+  part.space = region->space;
+  part.id = region->id;
+  part.region = region;
+  part.data = region->data;
+  part.marks = region->marks.get();
+  part.base = region->base;
+  part.size = region->freed ? 0 : region->size;
+  part.lane_stride = 0;
+  return true;
+}
+
+bool view_local(const Step& step, u64 address, Part& part) {
+  const u32 slot = u32(address) >> kLocalSpacingBits;
+  const Frame* frame = &step.frame;
+  while (slot < frame->first_local) frame = frame->caller;
+  if (slot - frame->first_local >= frame->function.locals.size()) return false;
+  const LocalObject& object = frame->function.locals[slot - frame->first_local];
+  part.space = Space::kLocal;
+  part.id = object.id;
+  part.region = nullptr;
+  part.data = frame->locals.get();
+  part.marks = frame->local_marks.get();
+  part.base = kLocalWindow + ((2ull * slot + 1) << (kLocalSpacingBits - 1)) + object.offset % 256;
+  part.size = object.size;
+  part.lane_stride = frame->function.frame_bytes;
+  part.offset[0] = object.offset;
+  return true;
+}
+
+// Leaves the array's start within `part.data` in `part.offset[0]`.
+bool view(const Step& step, u64 address, Part& part) {
+  part.offset[0] = 0;
+  if (in_window(address, kLocalWindow)) return view_local(step, address, part);
+  if (in_window(address, kParameterWindow)) return view_region(&step.launch.parameters, part);
+  if (!in_window(address, kSharedWindow)) {
+    return view_region(nearest_region(step.machine, address), part);
+  }
+  const u32 slot = u32(address) >> kSharedSpacingBits;
+  auto& arrays = step.block.shared;
+  return view_region(slot < arrays.size() && arrays[slot].data ? &arrays[slot] : nullptr, part);
+}
+
+bool may_reach(Space stated, Space actual, AccessKind kind) {
+  const bool read_only = actual == Space::kConstant || actual == Space::kParameter;
+  if (read_only && kind != kRead) return false;
+  return stated == actual || stated == Space::kGeneric || stated == Space::kParameter ||
+         (stated == Space::kGlobal && actual == Space::kConstant);
+}
+
+// A card ends the launch on these faults; it sails past most overruns, and so do we.
+void report_fault(Step& step, const Access& access, AccessKind kind, u32 lane, const Part* part) {
+  const u64 address = access.address[lane];
+  Event event{EventKind::kInvalidPointer,
+              step.who(lane, kind),
+              {},
+              {Space::kGeneric, 0, i64(address), access.width, access.element},
+              {access.width}};
+  if (part) event.place = part->place(access, lane);
+  if (!part) {
+    if (in_window(address, kSharedWindow) || in_window(address, kLocalWindow)) {
+      event.kind = EventKind::kOutOfBounds;
+    }
+  } else if (may_reach(access.space, part->space, kind) && !(part->region && part->region->freed)) {
+    event.kind = address % access.width ? EventKind::kMisaligned : EventKind::kOutOfBounds;
+  }
+  if (event.kind != EventKind::kOutOfBounds) step.launch.stopped = step.leave = true;
+  report(step.machine, event, event.place.id);
+}
+
+}  // namespace
+
+Access::Access(const Step& step, u32 elements) : mask(step.mask) {
+  const u32 mode = step.instruction->mode;
+  space = Space(mode & 7);
+  order = Order(mode >> 3 & 7);
+  block_scope = mode >> 6 & 1;
+  element = mode >> 8 & 0xFF;
+  width = element * elements;
+  counted = space != Space::kParameter;
+}
+
+void Access::aim(const Step& step, u32 source, i64 offset) {
+  const u32 slot = step.instruction->sources[source];
+  mask &= ~check_use(step, slot, Use::kAddress);
+  if (step.frame.is_wide(slot)) {
+    const u64* base = step.frame.lanes<u64>(slot);
+    for (u32 lane = 0; lane < kLanes; ++lane) address[lane] = base[lane] + offset;
+  } else {
+    const u32* base = step.frame.lanes<u32>(slot);
+    for (u32 lane = 0; lane < kLanes; ++lane) address[lane] = u32(base[lane] + offset);
+  }
+  if (space != Space::kShared) return;
+  for (u64& each : address) each = kSharedWindow | u32(each);
+}
+
+Region* nearest_region(Machine& machine, u64 address) {
+  auto& recent = machine.recent_regions;
+  for (Region* region : recent) {
+    if (region && address - region->base < region->size) return region;
+  }
+  const auto above = machine.regions.upper_bound(address);
+  Region* after = above == machine.regions.end() ? nullptr : &above->second;
+  Region* before = above == machine.regions.begin() ? nullptr : &std::prev(above)->second;
+  if (before && address - before->base < before->size) {
+    std::memmove(recent + 1, recent, sizeof recent - sizeof *recent);
+    return recent[0] = before;
+  }
+  // An index gone badly wrong still lands within a few times 2^32 elements of its array.
+  constexpr u64 kReach = 1ull << 37;
+  if (address < kDeviceStart || address >= kDeviceEnd) return nullptr;
+  const u64 past = before ? address - before->base - before->size : kReach;
+  const u64 short_of = after ? after->base - address : kReach;
+  return std::min(past, short_of) >= kReach ? nullptr : past <= short_of ? before : after;
+}
+
+bool next_part(Step& step, const Access& access, AccessKind kind, Mask& rest, Part& part) {
+  while (rest && !step.launch.stopped) {
+    const u32 first = first_lane(rest);
+    const bool found = view(step, access.address[first], part);
+    part.mask = 0;
+    if (found && part.size >= access.width && may_reach(access.space, part.space, kind)) {
+      const u64 base = part.base, last = part.size - access.width, low_bits = access.width - 1;
+      const u64 start = part.offset[0], stride = part.lane_stride;
+      part.mask = rest & lanes_where([&](u32 lane) {
+                    const u64 address = access.address[lane];
+                    return (address - base <= last) & !(address & low_bits);
+                  });
+      for (u32 lane = 0; lane < kLanes; ++lane) {
+        part.offset[lane] = access.address[lane] - base + start + lane * stride;
+      }
+    }
+    if (!has(part.mask, first)) report_fault(step, access, kind, first, found ? &part : nullptr);
+    rest &= ~(part.mask | bit(first));
+    if (part.mask) return true;
+  }
+  return false;
+}
+
+}  // namespace sim

@@ -1,0 +1,137 @@
+// Sectors, wavefronts and bytes, as the card counts them.
+#include <algorithm>
+
+#include "access.hpp"
+
+namespace sim {
+namespace {
+
+constexpr u32 kSectorBits = 5;
+constexpr u32 kBanks = 32;
+constexpr u64 kTraceLimit = 20000;
+
+u32 sectors(const Access& access, Mask lanes) {
+  u32 keys[kLanes];
+  for (u32 lane = 0; lane < kLanes; ++lane) keys[lane] = access.address[lane] >> kSectorBits;
+  u32 found = 0;
+  for (; lanes; ++found) {
+    const u32 key = keys[first_lane(lanes)];
+    lanes &= ~lanes_where([&](u32 lane) { return keys[lane] == key; });
+  }
+  return found;
+}
+
+// The most distinct addresses that lanes served together ask of one bank.
+u32 deepest_bank(const Access& access, Mask lanes) {
+  const u32 unit_bits = std::max(2u, first_lane(access.width));
+  const u32 bank_mask = (kBanks * 4 >> unit_bits) - 1;
+  u32 units[kBanks][kLanes];
+  u8 depth[kBanks] = {};
+  u32 deepest = 0;
+  for (u32 lane : Lanes{lanes}) {
+    const u32 unit = u32(access.address[lane]) >> unit_bits, bank = unit & bank_mask;
+    u32 i = 0;
+    while (i < depth[bank] && units[bank][i] != unit) ++i;
+    if (i < depth[bank]) continue;
+    units[bank][i] = unit;
+    deepest = std::max<u32>(deepest, ++depth[bank]);
+  }
+  return deepest;
+}
+
+bool neighbours_agree(const Access& access, Mask lanes, u32 apart) {
+  for (u32 lane : Lanes{lanes}) {
+    if (has(lanes, lane ^ apart) && access.address[lane] != access.address[lane ^ apart]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+struct Wavefronts {
+  u32 total = 0, fewest = 0;
+};
+
+// A wavefront carries 128 bytes, so wide accesses are served a half or a quarter warp at a time;
+// twice as many lanes fit when neighbours load the same address.
+Wavefronts wavefronts(const Access& access, Mask lanes, bool is_store) {
+  u32 together = std::min(kLanes, 128 / access.width);
+  if (together < kLanes && !is_store &&
+      (neighbours_agree(access, lanes, 1) || neighbours_agree(access, lanes, 2))) {
+    together *= 2;
+  }
+  Wavefronts found;
+  for (u32 first = 0; first < kLanes; first += together) {
+    const Mask served = lanes & (kAllLanes >> (kLanes - together)) << first;
+    found.total += deepest_bank(access, served);
+    found.fewest += served != 0;
+  }
+  return found;
+}
+
+void trace(const Step& step, const Access& access, const Part& part, bool is_store) {
+  if (step.launch.trace.size() >= kTraceLimit) return;
+  const u32 cost = part.space == Space::kShared ? wavefronts(access, part.mask, is_store).total
+                                                : sectors(access, part.mask);
+  Request request{step.site(),
+                  step.warp.index,
+                  step.block.phase,
+                  i64(part.space),
+                  part.id,
+                  is_store,
+                  access.width,
+                  cost,
+                  i64(part.base / 4 % kBanks),
+                  {}};
+  for (u32 lane = 0; lane < kLanes; ++lane) {
+    request.offsets[lane] = has(part.mask, lane) ? part.offset[lane] : -1;
+  }
+  step.launch.trace.push_back(request);
+}
+
+ArrayUse& use_of(const Step& step, const Access& access, const Part& part) {
+  ArrayUse& use = step.launch.arrays[u64(part.space) << 32 | part.id];
+  use.space = u64(part.space);
+  use.id = part.id;
+  use.element = use.element ? std::min<u64>(use.element, access.element) : access.element;
+  return use;
+}
+
+}  // namespace
+
+void count_part(const Step& step, const Access& access, const Part& part, bool is_store) {
+  if (part.space > Space::kLocal) return;
+  const u32 width = first_lane(access.width), bytes = count(part.mask) * access.width;
+  const u32 space = u32(part.space) - u32(Space::kGlobal);
+  step.counters()[kBytes + (2 * space + is_store) * kWidths + width] += bytes;
+  if (!part.region) return;
+  use_of(step, access, part).bytes[is_store][width] += bytes;
+  if (step.block.index == step.launch.plan.trace_block) trace(step, access, part, is_store);
+}
+
+void count_request(const Step& step, const Access& access, Mask global, Mask shared,
+                   bool is_store) {
+  u64* counters = step.counters();
+  if (global) {
+    ++counters[kGlobalRequests + is_store];
+    counters[kGlobalSectors + is_store] += sectors(access, global);
+  }
+  if (!shared) return;
+  const auto [total, fewest] = wavefronts(access, shared, is_store);
+  ++counters[kSharedRequests + is_store];
+  counters[kSharedWavefronts + is_store] += total;
+  counters[kSharedConflicts + is_store] += total - fewest;
+  if (is_store || access.width != 16) return;
+  counters[kWideWavefronts] += total;
+  counters[kWideConflicts] += total - fewest;
+}
+
+void count_atomics(const Step& step, const Access& access, const Part& part) {
+  if (part.region) use_of(step, access, part);
+  if (part.space == Space::kShared) step.counters()[kSharedAtomics] += count(part.mask);
+  if (part.space != Space::kGlobal) return;
+  step.counters()[kGlobalAtomics] += count(part.mask);
+  step.counters()[kGlobalAtomicBytes] += count(part.mask) * access.width;
+}
+
+}  // namespace sim

@@ -1,0 +1,61 @@
+// What the core tells Python. core.py mirrors these layouts.
+#pragma once
+
+#include "region.hpp"
+
+namespace sim {
+
+constexpr u64 kUnknownBlock = ~0ull;
+
+struct Who {
+  u32 time, site, thread;
+  u32 access;  // An AccessKind, or kAsyncWrite.
+  u64 block;
+};
+constexpr u32 kAsyncWrite = kAccessKinds;
+
+struct Place {
+  Space space;  // kGeneric: no array at all, and `offset` is the address.
+  u32 id;
+  i64 offset;
+  u32 width, element;
+};
+
+enum class EventKind : u32 {
+  kOutOfBounds,
+  kMisaligned,  // values[0]: the alignment needed.
+  kInvalidPointer,
+  kRace,               // values[0]: both stored the same value.
+  kUninitialized,      // `who` read it, `other` used it; values: the Cause and the Use.
+  kBarrierDivergence,  // values[0]: `who` waits alone.
+  kWarpMask,           // values: the mask, and the lanes that took part.
+  kTimeout,            // values: blocks finished; whether `who` is at a loop.
+  kUnsupported,
+  kTrap,
+  kStackOverflow,
+  kExhausted,
+  kService,   // values: the arguments; `place.id` names the service.
+  kProgress,  // values: blocks finished, instructions. A non-zero answer ends the launch.
+  kHostFault,
+};
+
+enum class Cause : u32 { kMemory, kRegister, kShuffle };
+enum class Use : u32 { kAddress, kBranch, kPrint, kHost };
+
+struct Event {
+  EventKind kind;
+  Who who, other;
+  Place place;
+  u64 values[4];
+};
+
+using EventHandler = u64 (*)(const Event*);
+
+// Where an unwritten value was first read.
+struct Origin {
+  Cause cause;
+  Who who;
+  Place place;
+};
+
+}  // namespace sim

@@ -1,0 +1,73 @@
+// Floating-point formats that the host lacks, and the card's habits with NaN.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "lanes.hpp"
+
+namespace sim {
+
+enum Rounding : u32 { kNearestEven, kTowardZero, kDown, kUp, kNearestAway };
+
+template <u32 kExponentBits, u32 kFractionBits>
+struct Format {
+  static constexpr u32 kSign = 1u << (kExponentBits + kFractionBits);
+  static constexpr u32 kNan = kSign - 1;
+  static constexpr u32 kInfinity = kSign - (1u << kFractionBits);
+  static constexpr i32 kBias = (1 << (kExponentBits - 1)) - 1;
+
+  static u32 encode(double x, u32 rounding = kNearestEven) {
+    if (x != x) return kNan;
+    const u64 bits = bit_cast<u64>(x);
+    const bool negative = bits >> 63;
+    const u32 sign = negative ? kSign : 0;
+    if (std::isinf(x)) return sign | kInfinity;
+    const i32 field = bits >> 52 & 0x7FF, exponent = std::max(field, 1) - 1023;
+    const u64 significand = (bits & ((1ull << 52) - 1)) | u64(field != 0) << 52;
+    const i32 scale = std::max(exponent, 1 - kBias);
+    const u32 dropped = std::min<u32>(52 - kFractionBits + (scale - exponent), 63);
+    const u64 kept = significand >> dropped, rest = significand - (kept << dropped);
+    const u64 half = 1ull << (dropped - 1);
+    const bool outward = rounding == (negative ? kDown : kUp);
+    const bool nearest = rounding == kNearestEven || rounding == kNearestAway;
+    const bool tie_goes_up = rounding == kNearestAway || (kept & 1);
+    const bool up = nearest ? rest > half || (rest == half && tie_goes_up) : outward && rest;
+    const u64 magnitude = (u64(scale + kBias - 1) << kFractionBits) + kept + up;
+    return sign | std::min<u64>(magnitude, nearest || outward ? kInfinity : kInfinity - 1);
+  }
+
+  static float decode(u32 bits) {
+    const u32 magnitude = bits & kNan, widened = magnitude << (23 - kFractionBits);
+    const float rescale = bit_cast<float>(u32(254 - kBias) << 23);
+    // Scaling a host denormal is slow, and the format's own denormals would be one.
+    const float tiny = magnitude * std::ldexp(1.0f, 1 - kBias - i32(kFractionBits));
+    const float value = magnitude >= kInfinity            ? bit_cast<float>(widened | 0x7F800000)
+                        : magnitude >> kFractionBits == 0 ? tiny
+                                                          : bit_cast<float>(widened) * rescale;
+    return bit_cast<float>(bit_cast<u32>(value) | (bits & kSign ? 0x80000000 : 0));
+  }
+};
+
+using Half = Format<5, 10>;
+using Bfloat = Format<8, 7>;
+using Tf32 = Format<8, 10>;
+
+// Single-precision operations return one NaN whatever went in.
+inline float tidy(float x) { return x == x ? x : bit_cast<float>(0x7FFFFFFF); }
+inline double tidy(double x) { return x; }
+
+template <class T>
+T flushed(T x) {
+  return std::abs(x) < std::numeric_limits<T>::min() ? std::copysign(T(0), x) : x;
+}
+
+// a + b rounded to odd, so that rounding it again to a narrower format rounds just once.
+inline double sticky_sum(double a, double b) {
+  const double sum = a + b, from_b = sum - a, error = (a - (sum - from_b)) + (b - from_b);
+  if (!std::isfinite(sum) || error == 0 || bit_cast<u64>(sum) & 1) return sum;
+  return std::nextafter(sum, error > 0 ? INFINITY : -INFINITY);
+}
+
+}  // namespace sim

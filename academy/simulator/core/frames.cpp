@@ -1,0 +1,63 @@
+// Registers and local memory for each call.
+#include "scheduler.hpp"
+
+namespace sim {
+namespace {
+
+constexpr u32 kScratchSlots = 12;  // For marks.cpp.
+constexpr u32 kDeepestCall = 1024;
+constexpr u32 kLocalSlots = 1 << (32 - kLocalSpacingBits);
+
+}  // namespace
+
+Frame::Frame(Function& function) : function(function) {
+  const u64 slots = function.register_bytes.size();
+  storage = zeroed<u32>((slots + kScratchSlots + 1) * kLanes);
+  registers = reinterpret_cast<u32*>((reinterpret_cast<u64>(storage.get()) + 63) / 64 * 64);
+  marks = zeroed<RegisterMarks>(slots);
+  details = zeroed<Mark>(slots * kLanes);
+  locals = zeroed<u8>(u64(function.frame_bytes) * kLanes);
+  local_marks = zeroed<Mark>(u64(function.frame_bytes) * kLanes / 4);
+  for (const Constant& constant : function.constants) {
+    for (u32 lane = 0; lane < kLanes; ++lane) set(constant.slot, lane, constant.value);
+  }
+}
+
+Frame* enter(Machine& machine, Function& function, Context& context, Frame* caller, Mask lanes) {
+  const u32 first_local = caller ? caller->first_local + caller->function.locals.size() : 0;
+  const u32 depth = caller ? caller->depth + 1 : 0;
+  if (depth > kDeepestCall || first_local + function.locals.size() > kLocalSlots) return nullptr;
+  if (function.idle_frames.empty()) {
+    function.idle_frames.push_back(&machine.launch->frames.emplace_back(function));
+  }
+  Frame& frame = *function.idle_frames.back();
+  function.idle_frames.pop_back();
+  frame.caller = caller;
+  frame.context = &context;
+  frame.depth = depth;
+  frame.first_local = first_local;
+  frame.inside = lanes;
+
+  std::fill_n(frame.marks.get(), function.register_bytes.size(),
+              Frame::RegisterMarks{kAllLanes, 0});
+  for (const Constant& constant : function.constants) frame.marks[constant.slot].marked = 0;
+  std::memset(frame.local_marks.get(), 0, u64(function.frame_bytes) * kLanes);
+  const u64 base = kLocalWindow + (u64(first_local) << kLocalSpacingBits);
+  std::fill_n(frame.lanes<u64>(kFrameBaseSlot), kLanes, base);
+  frame.marks[kFrameBaseSlot].marked = 0;
+  return &frame;
+}
+
+void leave(Frame& frame, Mask lanes) {
+  frame.inside &= ~lanes;
+  if (!frame.inside) frame.function.idle_frames.push_back(&frame);
+}
+
+Context* new_context(Machine& machine, Function& function, Context* caller, u32 call_site) {
+  if (machine.site_count + function.code.size() > kSiteLimit) throw std::bad_alloc();
+  machine.contexts.push_back({machine.site_count, &function, caller, call_site, {}});
+  machine.site_count += function.code.size();
+  return &machine.contexts.back();
+}
+
+}  // namespace sim

@@ -1,0 +1,150 @@
+// Allocations, and the copies and memsets that the host asks for.
+#include <sys/mman.h>
+
+#include "access.hpp"
+#include "api.hpp"
+#include "marks.hpp"
+
+namespace sim {
+namespace {
+
+enum Visibility : u32 { kDeviceOnly, kMapped, kRegistered };
+
+Region* containing(u64 address) {
+  Region* region = nearest_region(*machine, address);
+  return region && !region->freed && address - region->base < region->size ? region : nullptr;
+}
+
+// Whether the never-written bytes from `at` look like a struct's padding: in an array of mixed
+// element sizes, a short gap that ends where something wider than it could start.
+bool is_padding(const Region& region, u64 at, u64& end) {
+  for (end = at; end < region.size && memory_mark(region.marks.get(), end, 1);) ++end;
+  const bool mixed = region.stored_sizes & (region.stored_sizes - 1);
+  return mixed && end - at < std::min<u64>(end & -end, 16);
+}
+
+void check_reaches_host(const Region& region, u64 offset, u64 size) {
+  const Who host{machine->now, 0, 0, kRead, kUnknownBlock};
+  u64 first_unwritten = 0, unwritten = 0;
+  for (u64 at = offset; at < offset + size;) {
+    if (region.marks[at / 4] == kWrittenWord) {
+      at = at / 4 * 4 + 4;
+      continue;
+    }
+    const Mark mark = memory_mark(region.marks.get(), at, 1);
+    u64 end = at + 1;
+    if (mark && !is_padding(region, at, end)) {
+      if (mark > kMarkBytes) return report_use(*machine, mark, Use::kHost, host);
+      if (!unwritten) first_unwritten = at;
+      // A gap may run on into bytes that a kernel did write, from something unwritten.
+      for (u64 i = at; i < std::min(end, offset + size); ++i, ++unwritten) {
+        const Mark later = memory_mark(region.marks.get(), i, 1);
+        if (later > kMarkBytes) return report_use(*machine, later, Use::kHost, host);
+      }
+    }
+    at = end;
+  }
+  if (!unwritten) return;
+  const Place place{region.space, region.id, i64(first_unwritten), 1,
+                    region.stored_sizes & -region.stored_sizes};
+  report(*machine, {EventKind::kUninitialized,
+                    host,
+                    host,
+                    place,
+                    {u64(Cause::kMemory), u64(Use::kHost), unwritten, size}});
+}
+
+void copy_marks(Region& to, u64 to_offset, const Region* from, u64 from_offset, u64 size) {
+  for (u64 at = 0; at < size;) {
+    const bool whole =
+        (to_offset + at) % 4 == 0 && (!from || (from_offset + at) % 4 == 0) && size - at >= 4;
+    if (whole) {
+      to.marks[(to_offset + at) / 4] = from ? from->marks[(from_offset + at) / 4] : kWrittenWord;
+    } else {
+      const Mark mark = from ? memory_mark(from->marks.get(), from_offset + at, 1) : 0;
+      set_memory_mark(to.marks.get(), to_offset + at, 1, mark);
+    }
+    at += whole ? 4 : 1;
+  }
+  if (from) to.stored_sizes |= from->stored_sizes;
+}
+
+}  // namespace
+
+// Mapped memory is made at `base` itself; registered memory is the host's own, already there.
+SIM_API bool sim_allocate(u64 base, u64 size, u32 id, Space space, Visibility visibility) try {
+  u8* host = visibility == kDeviceOnly ? nullptr : reinterpret_cast<u8*>(base);
+  if (visibility == kMapped) {
+    if (mmap(host, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != host)
+      return false;
+    std::fill_n(reinterpret_cast<u32*>(host), (size + 3) / 4, kHostPoison);
+  }
+  Region& region = machine->regions[base] = Region(base, size, id, space, host);
+  if (visibility == kMapped) machine->host_visible.push_back(&region);
+  if (visibility == kRegistered) std::fill_n(region.marks.get(), region.words(), kWrittenWord);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+// The addresses stay taken, so that a later use is known for what it is.
+SIM_API void sim_free(u64 base) {
+  unguard_host_memory();
+  Region& region = machine->regions.at(base);
+  if (base < kDeviceStart || base >= kDeviceEnd) {
+    std::fill(std::begin(machine->recent_regions), std::end(machine->recent_regions), nullptr);
+    machine->regions.erase(base);
+    return;
+  }
+  auto& visible = machine->host_visible;
+  visible.erase(std::remove(visible.begin(), visible.end(), &region), visible.end());
+  if (region.host_visible) munmap(region.data, region.size);
+  region.freed = true;
+  region.storage.reset();
+  region.marks.reset();
+  region.shadow = {};
+}
+
+// A variable's first contents, which are there before any stream starts.
+SIM_API void sim_initialize(u64 base, const u8* content) {
+  Region& region = machine->regions.at(base);
+  std::memcpy(region.data, content, region.size);
+  copy_marks(region, 0, nullptr, 0, region.size);
+}
+
+enum CopyFlags : u32 { kRemember = 1, kUnwritten = 2 };
+
+// Either side may be ordinary host memory. Python has checked the bounds.
+SIM_API void sim_copy(u64 to, u64 from, u64 size, u32 flags) try {
+  Region *target = containing(to), *source = containing(from);
+  const u64 to_offset = target ? to - target->base : 0,
+            from_offset = source ? from - source->base : 0;
+  const Region* marked = source && !source->host_visible ? source : nullptr;
+  if (source) check_bulk(*machine, *source, from_offset, size, kRead, flags & kRemember);
+  if (target) check_bulk(*machine, *target, to_offset, size, kWrite, flags & kRemember);
+  if (marked && (!target || target->host_visible)) {
+    check_reaches_host(*std::exchange(marked, nullptr), from_offset, size);
+  }
+  std::memmove(target ? target->data + to_offset : reinterpret_cast<u8*>(to),
+               source ? source->data + from_offset : reinterpret_cast<u8*>(from), size);
+  if (target && !(flags & kUnwritten)) copy_marks(*target, to_offset, marked, from_offset, size);
+} catch (const std::bad_alloc&) {
+  report(*machine, {EventKind::kExhausted, {}, {}, {}, {}});
+}
+
+SIM_API void sim_fill(u64 to, u8 byte, u64 size, u32 flags) try {
+  Region& target = *containing(to);
+  check_bulk(*machine, target, to - target.base, size, kWrite, flags & kRemember);
+  std::memset(target.data + (to - target.base), byte, size);
+  copy_marks(target, to - target.base, nullptr, 0, size);
+} catch (const std::bad_alloc&) {
+  report(*machine, {EventKind::kExhausted, {}, {}, {}, {}});
+}
+
+// Freeing in stream order is, to work on other streams, like writing all of it.
+SIM_API void sim_check_free(u64 base) {
+  Region& region = machine->regions.at(base);
+  check_bulk(*machine, region, 0, region.size, kWrite, false);
+}
+
+}  // namespace sim

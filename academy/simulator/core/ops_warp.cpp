@@ -1,0 +1,222 @@
+// Shuffles, votes, matches and reductions. Lanes may come to one from different instructions, so
+// each waits until all that its mask names are at one of the same kind with the same mask.
+#include "marks.hpp"
+#include "ordering.hpp"
+#include "scheduler.hpp"
+#include "table.hpp"
+
+namespace sim {
+
+// One set of lanes that name each other. Sources are the mask, the value and two controls.
+struct Exchange {
+  Mask lanes = 0;
+  u64 value[kLanes], result[kLanes];
+  u32 control[2][kLanes];
+  Mark mark[kLanes], result_mark[kLanes];
+  Mask flag = 0;    // A second, predicate result.
+  Mask absent = 0;  // Lanes that read from a lane which took no part, named in `result`.
+
+  void give_all(u64 answer) {
+    Mark any = 0;
+    for (u32 lane : Lanes{lanes}) any = merged(any, mark[lane]);
+    for (u32 lane : Lanes{lanes}) {
+      result[lane] = answer;
+      result_mark[lane] = any ? any | kMarkBytes : 0;
+    }
+  }
+  Mask where_equal(u64 wanted) const {
+    Mask found = 0;
+    for (u32 lane : Lanes{lanes}) found |= Mask(value[lane] == wanted) << lane;
+    return found;
+  }
+};
+
+namespace {
+
+enum Shuffle { kUp, kDown, kButterfly, kIndex };
+
+template <Shuffle kKind>
+void shuffle(Exchange& x) {
+  for (u32 lane : Lanes{x.lanes}) {
+    const i32 b = x.control[0][lane] & 31, segment = x.control[1][lane] >> 8 & 31, self = lane;
+    const i32 edge = (self & segment) | (x.control[1][lane] & 31 & ~segment);
+    i32 from = kKind == kUp          ? self - b
+               : kKind == kDown      ? self + b
+               : kKind == kButterfly ? self ^ b
+                                     : (self & segment) | (b & ~segment);
+    const bool in_range = kKind == kUp ? from >= edge : from <= edge;
+    if (!in_range) from = self;
+    x.flag |= Mask(in_range) << lane;
+    x.absent |= Mask(!has(x.lanes, from)) << lane;
+    x.result[lane] = has(x.lanes, from) ? x.value[from] : from;
+    x.result_mark[lane] = has(x.lanes, from) ? x.mark[from] : 0;
+  }
+}
+
+void match_any(Exchange& x) {
+  x.give_all(0);
+  for (u32 lane : Lanes{x.lanes}) x.result[lane] = x.where_equal(x.value[lane]);
+}
+
+void match_all(Exchange& x) {
+  x.flag = x.where_equal(x.value[first_lane(x.lanes)]) == x.lanes ? x.lanes : 0;
+  x.give_all(x.flag);
+}
+
+template <class F>
+void reduce(Exchange& x) {
+  u32 total = x.value[first_lane(x.lanes)];
+  for (u32 lane : Lanes{x.lanes & (x.lanes - 1)}) total = F{}(total, x.value[lane]);
+  x.give_all(total);
+}
+
+template <class Action>
+void for_each_waiter(const Step& step, Mask lanes, Action action) {
+  Warp& warp = step.warp;
+  for (u32 i = 0, groups = warp.group_count; i < groups; ++i) {
+    if (warp.groups[i].state != Group::kAtExchange || !(warp.groups[i].mask & lanes)) continue;
+    Step waiter = step.of(warp, warp.groups[i]);
+    waiter.mask &= lanes;
+    action(waiter);
+  }
+}
+
+void deliver(Step& waiter, const Exchange& x) {
+  const Instruction& instruction = *waiter.instruction;
+  for (u32 lane : Lanes{instruction.result_count ? waiter.mask : 0}) {
+    u64 value = x.result[lane];
+    Mark mark = x.result_mark[lane];
+    if (has(x.absent, lane)) {
+      const Place from_lane{Space::kGeneric, 0, i64(std::exchange(value, 0)), 0, 0};
+      mark =
+          new_origin(waiter.machine, {Cause::kShuffle, waiter.who(lane), from_lane}) | kMarkBytes;
+    }
+    waiter.frame.set(instruction.results[0], lane, value, mark);
+    if (instruction.result_count > 1) {
+      waiter.frame.set(instruction.results[1], lane, -u32(has(x.flag, lane)));
+    }
+  }
+}
+
+void perform(const Step& step, const Operation& operation, Mask lanes) {
+  Exchange x;
+  x.lanes = lanes;
+  for_each_waiter(step, lanes, [&](Step& waiter) {
+    const Instruction& instruction = *waiter.instruction;
+    for (u32 lane : Lanes{instruction.source_count > 1 ? waiter.mask : 0}) {
+      x.value[lane] = waiter.value(1, lane);
+      x.mark[lane] = read_mark(waiter, instruction.sources[1], lane);
+      for (u32 i = 2; i < instruction.source_count; ++i)
+        x.control[i - 2][lane] = waiter.value(i, lane);
+    }
+  });
+  if (operation.exchange) {
+    operation.exchange(x);
+  } else {
+    sync_warp(step, lanes);
+  }
+  for_each_waiter(step, lanes, [&](Step& waiter) {
+    deliver(waiter, x);
+    (waiter.mask == waiter.group.mask ? waiter.group : split(waiter, waiter.mask)).state =
+        Group::kReady;
+  });
+}
+
+// The lanes that wait at this kind of operation with this mask.
+Mask waiting_with(const Step& step, const Operation* operation, Mask members) {
+  Mask found = 0;
+  for_each_waiter(step, kAllLanes, [&](Step& waiter) {
+    if (waiter.instruction->operation != operation) return;
+    const u32* masks = waiter.source<u32>(0);
+    found |= waiter.mask & lanes_where([&](u32 lane) { return masks[lane] == members; });
+  });
+  return found;
+}
+
+void report_mask(const Step& step, u32 lane, Mask members, Mask present) {
+  Event event{EventKind::kWarpMask, step.who(lane), {}, {}, {members, present}};
+  for (Group* group = step.warp.groups; group != step.warp.groups + step.warp.group_count;
+       ++group) {
+    const Mask elsewhere = group->mask & members & ~present;
+    const bool parked = group->state != Group::kReady && group->state != Group::kYielded;
+    if (elsewhere && parked) event.other = step.of(step.warp, *group).who(first_lane(elsewhere));
+  }
+  report(step.machine, event);
+}
+
+void run_exchange(Step& step) {
+  const Instruction& instruction = *step.instruction;
+  for (u32 i = 2; i < instruction.source_count; ++i) {
+    check_use(step, instruction.sources[i], Use::kAddress);
+  }
+  const u32* masks = step.source<u32>(0);
+  if (const Mask left_out =
+          step.mask & ~lanes_where([&](u32 l) { return (masks[l] & kLaneBits.of[l]) != 0; })) {
+    report_mask(step, first_lane(left_out), masks[first_lane(left_out)], step.mask);
+  }
+  step.group.state = Group::kAtExchange;
+  step.leave = true;
+  release_exchanges(step);
+}
+
+}  // namespace
+
+void release_exchanges(const Step& step) {
+  for (Mask rest = step.warp.alive; rest;) {
+    const Operation* operation = nullptr;
+    Mask members = 0;
+    for_each_waiter(step, rest, [&](Step& waiter) {
+      operation = waiter.instruction->operation;
+      members = waiter.source<u32>(0)[first_lane(waiter.mask)];
+    });
+    if (!operation) return;
+    const Mask present = waiting_with(step, operation, members);
+    if (!(members & step.warp.alive & ~present)) perform(step, *operation, present);
+    rest &= ~present;
+  }
+}
+
+void break_warp_deadlock(Step& step) {
+  const u32 lane = first_lane(step.mask);
+  if (step.group.state == Group::kConverging) {
+    report_mask(step, lane, kAllLanes, step.mask);
+    step.group.state = Group::kReady;
+    for (u32 i = 0; i < step.instruction->result_count; ++i) {
+      step.frame.marks[step.instruction->results[i]].marked &= ~step.mask;
+    }
+    return;
+  }
+  const Mask members = step.source<u32>(0)[lane];
+  const Mask present = waiting_with(step, step.instruction->operation, members);
+  report_mask(step, lane, members, present);
+  perform(step, *step.instruction->operation, present);
+}
+
+void add_warp_operations(Table& t) {
+  const auto add = [&](const char* name, void (*exchange)(Exchange&)) {
+    t.add(name, "", run_exchange, Spread::kOwn, exchange);
+  };
+  const auto add_reduction = [&](const char* name, auto f) { add(name, reduce<decltype(f)>); };
+  add("syncwarp", nullptr);
+  add("shfl.up", shuffle<kUp>);
+  add("shfl.down", shuffle<kDown>);
+  add("shfl.bfly", shuffle<kButterfly>);
+  add("shfl.idx", shuffle<kIndex>);
+  add("vote.ballot", [](Exchange& x) { x.give_all(x.lanes & ~x.where_equal(0)); });
+  add("vote.all", [](Exchange& x) { x.give_all(-u32(!x.where_equal(0))); });
+  add("vote.any", [](Exchange& x) { x.give_all(-u32(x.where_equal(0) != x.lanes)); });
+  add("vote.uni",
+      [](Exchange& x) { x.give_all(-u32(!x.where_equal(0) || x.where_equal(0) == x.lanes)); });
+  add("match.any", match_any);
+  add("match.all", match_all);
+  add_reduction("redux.add", [](u32 a, u32 b) { return a + b; });
+  add_reduction("redux.and", [](u32 a, u32 b) { return a & b; });
+  add_reduction("redux.or", [](u32 a, u32 b) { return a | b; });
+  add_reduction("redux.xor", [](u32 a, u32 b) { return a ^ b; });
+  add_reduction("redux.min.u32", [](u32 a, u32 b) { return a < b ? a : b; });
+  add_reduction("redux.max.u32", [](u32 a, u32 b) { return a < b ? b : a; });
+  add_reduction("redux.min.s32", [](i32 a, i32 b) { return a < b ? a : b; });
+  add_reduction("redux.max.s32", [](i32 a, i32 b) { return a < b ? b : a; });
+}
+
+}  // namespace sim

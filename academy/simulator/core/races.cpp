@@ -1,0 +1,225 @@
+// The race detector: each access is compared with the remembered ones that it could conflict with.
+//
+// A cell remembers two accesses of each kind. Where only barriers, whole-warp syncs and launch
+// boundaries order threads, that misses no race: whatever is ordered after the two most distant
+// ones is ordered after all of them. With finer synchronisation one can be missed, never invented.
+#include "access.hpp"
+
+namespace sim {
+namespace {
+
+constexpr bool writes(AccessKind kind) { return kind == kWrite || kind == kStrongWrite; }
+constexpr bool strong(AccessKind kind) { return kind >= kStrongRead; }
+
+// The kinds that can conflict with `kind` and that the region has seen since `floor`, as a set.
+u32 rivals(const Shadow& shadow, AccessKind kind, u32 floor) {
+  u32 found = shadow.in_flight ? bit(kWrite) : 0;
+  for (u32 other = 0; other < kAccessKinds; ++other) {
+    const bool conflicts = writes(kind) || writes(AccessKind(other));
+    if (conflicts && shadow.latest[other] >= floor) found |= bit(other);
+  }
+  return found;
+}
+
+void split_cells(Shadow& shadow, u64 size, u32 cell_bits) {
+  const u32 shift = shadow.cell_bits - cell_bits;
+  for (Zeroed<RecordPair>& pairs : shadow.pairs) {
+    if (!pairs) continue;
+    Zeroed<RecordPair> finer = zeroed<RecordPair>(size >> cell_bits);
+    for (u64 cell = 0; cell <= size >> cell_bits; ++cell) {
+      if (pairs[cell >> shift].first.time) finer[cell] = pairs[cell >> shift];
+    }
+    pairs = std::move(finer);
+  }
+  shadow.cell_bits = cell_bits;
+}
+
+Who who_made(const Machine& machine, Record record, u32 kind, u64 block) {
+  if (record.time == kInFlight)
+    return {machine.now, record.site, record.thread, kAsyncWrite, block};
+  return {record.time, record.site, record.thread, kind, block};
+}
+
+// One lane's access to one cell.
+struct Visit {
+  const Step& step;
+  const Access& access;
+  const Part& part;
+  AccessKind kind;
+  u32 lane;
+  u64 cell;
+
+  bool shared() const { return part.space == Space::kShared; }
+  RecordPair& pair(u32 of) const { return part.region->shadow.pairs[of][cell]; }
+  Distance from(Record earlier) const { return distance(step, lane, earlier, shared()); }
+
+  Record record() const {
+    const u32 time = access.asynchronous ? kInFlight : step.machine.now;
+    return {time, step.warp.thread(lane) & 0x3FF, access.block_scope,
+            step.site() & (kSiteLimit - 1)};
+  }
+
+  void remember(Record now) const {
+    RecordPair& kept = pair(kind);
+    const Distance first = from(kept.first);
+    if (first == kOrdered) {
+      kept.first = now;
+    } else if (first >= from(kept.second)) {
+      kept.second = now;
+    }
+  }
+
+  // A thread that has seen a flag's new value may then treat the flag as ordinary data.
+  bool was_observed(Record write) const {
+    if (!part.region->shadow.pairs[kStrongRead]) return false;
+    for (Record read : {pair(kStrongRead).first, pair(kStrongRead).second}) {
+      if (read.time >= write.time && from(read) <= kSameBlock) return true;
+    }
+    return false;
+  }
+
+  bool races_with(Record earlier, AccessKind other) const {
+    const Distance apart = from(earlier);
+    if (apart == kOrdered) return false;
+    if (strong(kind) && strong(other)) {
+      return apart >= kSameLaunch && (access.block_scope || earlier.block_scope);
+    }
+    return other != kStrongWrite || !was_observed(earlier);
+  }
+
+  void check(u32 others, bool same_value) const {
+    for (u32 other : Lanes{others}) {
+      for (Record earlier : {pair(other).first, pair(other).second}) {
+        if (races_with(earlier, AccessKind(other))) {
+          report_race(earlier, other, same_value && writes(AccessKind(other)));
+        }
+      }
+    }
+  }
+
+  [[gnu::cold]] void report_race(Record earlier, u32 other, bool same_value) const {
+    u64 block = kUnknownBlock;
+    if (earlier.time >= step.machine.operation_start) {
+      block = shared() ? step.block.index : block_at(step.launch, earlier.time);
+    }
+    const Who earlier_who = who_made(step.machine, earlier, other, block);
+    const Who who = step.who(lane, access.asynchronous ? kAsyncWrite : kind);
+    report(step.machine,
+           {EventKind::kRace, who, earlier_who, part.place(access, lane), {same_value}},
+           2 * part.id + same_value);
+  }
+};
+
+template <class Action>
+void for_each_cell(Visit visit, Action action) {
+  const u32 cell_bits = visit.part.region->shadow.cell_bits;
+  visit.cell = visit.part.offset[visit.lane] >> cell_bits;
+  for (u32 left = visit.access.width >> cell_bits; left; --left, ++visit.cell) action(visit);
+}
+
+u32 rivals_in(const Step& step, const Part& part, AccessKind kind) {
+  return rivals(part.region->shadow, kind, ordered_before(step, part.space == Space::kShared));
+}
+
+}  // namespace
+
+void prepare_shadow(Machine& machine, Region& region, u32 width, AccessKind kind) {
+  Shadow& shadow = region.shadow;
+  if (width < 1u << shadow.cell_bits) split_cells(shadow, region.size, first_lane(width));
+  if (!shadow.pairs[kind]) shadow.pairs[kind] = zeroed<RecordPair>(region.size >> shadow.cell_bits);
+  shadow.latest[kind] = machine.now;
+}
+
+void check_reads(const Step& step, const Access& access, const Part& part) {
+  const AccessKind kind = is_strong(access, part.space) ? kStrongRead : kRead;
+  prepare_shadow(step.machine, *part.region, access.width, kind);
+  const u32 others = rivals_in(step, part, kind);
+  Visit visit{step, access, part, kind, 0, 0};
+  Record now = visit.record();
+  for (u32 lane : Lanes{part.mask}) {
+    visit.lane = lane;
+    now.thread = step.warp.thread(lane);
+    for_each_cell(visit, [&](const Visit& cell) {
+      if (others) cell.check(others, false);
+      cell.remember(now);
+    });
+  }
+}
+
+void check_write(const Step& step, const Access& access, const Part& part, u32 lane,
+                 bool same_value) {
+  const AccessKind kind = is_strong(access, part.space) ? kStrongWrite : kWrite;
+  const u32 others = rivals_in(step, part, kind);
+  for_each_cell({step, access, part, kind, lane, 0}, [&](const Visit& cell) {
+    cell.check(others, same_value);
+    cell.remember(cell.record());
+  });
+  if (!access.asynchronous) return;
+  Warp& warp = step.warp;
+  warp.copies[lane].push_back(
+      {part.region, u32(part.offset[lane]), access.width, warp.thread(lane), warp.commits[lane]});
+  ++part.region->shadow.in_flight;
+  ++warp.outstanding[lane];
+  warp.copying |= bit(lane);
+}
+
+void check_update(const Step& step, const Access& access, const Part& part, u32 lane,
+                  bool observed) {
+  const u32 others = rivals_in(step, part, kStrongWrite);
+  for_each_cell({step, access, part, kStrongWrite, lane, 0}, [&](const Visit& cell) {
+    cell.check(others, false);
+    // An update whose result is used has seen, and so follows, every update before it.
+    if (observed) cell.pair(kStrongWrite) = {};
+    cell.remember(cell.record());
+  });
+}
+
+void land_copy(Block& block, const AsyncCopy& copy, u32 time) {
+  Shadow& shadow = copy.region->shadow;
+  for (u32 at = copy.offset; at < copy.offset + copy.width; at += 1 << shadow.cell_bits) {
+    RecordPair& pair = shadow.pairs[kWrite][at >> shadow.cell_bits];
+    for (Record* record : {&pair.first, &pair.second}) {
+      if (record->time == kInFlight && record->thread == copy.thread) record->time = time;
+    }
+  }
+  --shadow.in_flight;
+  shadow.latest[kWrite] = std::max(shadow.latest[kWrite], time);
+  Warp& warp = block.warps[copy.thread / kLanes];
+  if (!--warp.outstanding[copy.thread % kLanes]) warp.copying &= ~bit(copy.thread % kLanes);
+}
+
+// A copy, a memset or the host itself: one party, which only other streams can race with.
+void check_bulk(Machine& machine, Region& region, u64 offset, u64 size, AccessKind kind,
+                bool remember) {
+  Shadow& shadow = region.shadow;
+  const u32 others = rivals(shadow, kind, machine.ordered_before);
+  if (!size || (!others && !remember)) return;
+  const u64 edges = offset | (offset + size == region.size ? 0 : size) | 16;
+  if (remember) prepare_shadow(machine, region, edges & -edges, kind);
+  const auto unordered = [&](Record record) {
+    return record.time >= machine.ordered_before && is_concurrent(machine, record.time);
+  };
+  bool reported = false;
+  for (u64 cell = offset >> shadow.cell_bits; cell << shadow.cell_bits < offset + size; ++cell) {
+    for (u32 other : Lanes{reported ? 0 : others}) {
+      for (Record earlier : {shadow.pairs[other][cell].first, shadow.pairs[other][cell].second}) {
+        // The host polling a mapped flag is as strong an access as the kernel's.
+        if (reported || !unordered(earlier) || (strong(kind) && strong(AccessKind(other))))
+          continue;
+        const i64 at = std::max(offset, cell << shadow.cell_bits);
+        report(machine,
+               {EventKind::kRace,
+                {machine.now, 0, 0, kind, kUnknownBlock},
+                who_made(machine, earlier, other, kUnknownBlock),
+                {region.space, region.id, at, 1, region.stored_sizes & -region.stored_sizes},
+                {}});
+        reported = true;
+      }
+    }
+    if (!remember) continue;
+    RecordPair& kept = shadow.pairs[kind][cell];
+    (unordered(kept.first) ? kept.second : kept.first) = {machine.now, 0, 0, 0};
+  }
+}
+
+}  // namespace sim

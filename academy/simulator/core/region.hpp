@@ -1,0 +1,77 @@
+// One allocation or shared array, with what the checkers keep about it.
+#pragma once
+
+#include "lanes.hpp"
+
+namespace sim {
+
+// Every space has its own window of addresses, and arrays lie far apart within it, so the final
+// address tells which array was meant. layout.py hands out addresses by the same constants.
+constexpr u64 kCodeWindow = 0x1C00'0000'0000;
+constexpr u64 kParameterWindow = 0x1D00'8000'0000;
+constexpr u64 kLocalWindow = 0x1E00'0000'0000;
+constexpr u64 kSharedWindow = 0x1F00'0000'0000;
+constexpr u64 kDeviceStart = 0x2000'0000'0000;
+constexpr u64 kDeviceEnd = 0x5000'0000'0000;
+constexpr u32 kSharedSpacingBits = 22;
+constexpr u32 kLocalSpacingBits = 20;
+
+constexpr bool in_window(u64 address, u64 window) { return address >> 32 == window >> 32; }
+
+enum class Space : u32 { kGeneric, kGlobal, kShared, kLocal, kConstant, kParameter };
+
+// A mark says which bytes of a value were never written (low byte) and where they were first
+// read (the rest: an index into Machine::origins, or 0 if not yet read). Memory keeps one for
+// each word with the byte bits inverted, so that fresh zeroed memory is unwritten.
+using Mark = u32;
+constexpr Mark kMarkBytes = 0xFF;
+constexpr Mark kWrittenWord = 0xF;
+
+// The host writes pinned and managed memory unseen: a word that still holds this is unwritten.
+constexpr u32 kHostPoison = 0x7FF5A5A5;
+
+// One remembered access. Times only grow, so the time also tells the block and the launch.
+struct Record {
+  u32 time;
+  u32 thread : 10, block_scope : 1, site : 21;
+};
+constexpr u32 kInFlight = ~0u;  // The time of an asynchronous copy until it is waited for.
+constexpr u32 kSiteLimit = 1 << 21;
+
+// Two accesses that nothing orders, as far apart as possible, stand in for all of their kind.
+struct RecordPair {
+  Record first, second;
+};
+
+enum AccessKind : u32 { kRead, kWrite, kStrongRead, kStrongWrite, kAccessKinds };
+
+// Past accesses, for each cell. A cell is as small as the narrowest access so far.
+struct Shadow {
+  u32 cell_bits = 4;
+  Zeroed<RecordPair> pairs[kAccessKinds];
+  u32 latest[kAccessKinds] = {};
+  u64 in_flight = 0;  // Asynchronous copies not yet waited for.
+};
+
+struct Region {
+  u64 base = 0, size = 0;
+  u32 id = 0;
+  Space space = Space::kGlobal;
+  u8* data = nullptr;
+  Zeroed<u8> storage;
+  Zeroed<Mark> marks;
+  Shadow shadow;
+  bool freed = false, host_visible = false, holds_marked_store = false;
+  u32 stored_sizes = 0;  // The sizes of the elements stored, as a set: several mean a struct.
+
+  Region() = default;
+  Region(u64 base, u64 size, u32 id, Space space, u8* host_memory = nullptr)
+      : base(base), size(size), id(id), space(space), host_visible(host_memory) {
+    if (!host_memory) storage = zeroed<u8>(size);
+    data = host_memory ? host_memory : storage.get();
+    marks = zeroed<Mark>(words());
+  }
+  u64 words() const { return (size + 3) / 4; }
+};
+
+}  // namespace sim

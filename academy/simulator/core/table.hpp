@@ -1,0 +1,78 @@
+// The table of operations. Each ops_*.cpp adds one family; Python looks them up by name.
+#pragma once
+
+#include <string>
+#include <type_traits>
+
+#include "machine.hpp"
+
+namespace sim {
+
+// How unwritten bytes of the sources reach the result.
+enum class Spread {
+  kAll,     // Any of them spoils all of it.
+  kUpward,  // As a carry does.
+  kHalves,  // Within each 16-bit half.
+  kBytes,
+  kAnd,        // As kBytes, but a written 0x00 decides the byte,
+  kOr,         // and here a written 0xFF.
+  kMoveFirst,  // The operation only moves the bits of its first source,
+  kMoveTwo,    // of its first two,
+  kMoveAll,    // or of all. The others steer.
+  kOwn,        // The handler sees to it.
+};
+
+struct Exchange;
+
+struct Operation {
+  std::string name;
+  Handler run;
+  Spread spread;
+  void (*exchange)(Exchange&);
+};
+
+class Table {
+ public:
+  void add(const char* name, const char* type, Handler run, Spread spread = Spread::kAll,
+           void (*exchange)(Exchange&) = nullptr);
+  std::deque<Operation> operations;
+};
+
+const Table& table();
+void add_integer_operations(Table&);
+void add_float_operations(Table&);
+void add_conversions(Table&);
+void add_memory_operations(Table&);
+void add_control_operations(Table&);
+void add_barrier_operations(Table&);
+void add_warp_operations(Table&);
+void add_matrix_operations(Table&);
+
+// Runs a floating-point operation under the rounding mode in `Instruction::mode`.
+void run_rounded(Step&);
+
+template <class T>
+using Stored = std::conditional_t<(sizeof(T) < 4), u32, T>;
+
+template <class F, class R, class... A, std::size_t... I>
+void run_lanewise(Step& step, R (F::*)(A...) const, std::index_sequence<I...>) {
+  const void* const sources[] = {step.source<Stored<A>>(I)...};
+  Stored<R> out[kLanes];
+  for (u32 lane = 0; lane < kLanes; ++lane) {
+    out[lane] = F{}(static_cast<A>(static_cast<const Stored<A>*>(sources[I])[lane])...);
+  }
+  step.write(0, out);
+}
+
+template <class F, class R, class... A>
+constexpr auto arguments_of(R (F::*)(A...) const) {
+  return std::index_sequence_for<A...>{};
+}
+
+// A handler from a lambda on one lane's values. It runs on idle lanes too, so it must not trap.
+template <class F>
+Handler lanewise(F) {
+  return [](Step& step) { run_lanewise(step, &F::operator(), arguments_of(&F::operator())); };
+}
+
+}  // namespace sim

@@ -1,0 +1,54 @@
+"""Compiling the C++ core, once for each machine."""
+
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from academy.errors import AcademyError
+from academy.toolchain import cache, find_host_compiler
+
+SOURCES = Path(__file__).with_name("core")
+#: Setting this builds the core with sanitizers, for example to `address,undefined`.
+SANITIZE_VARIABLE = "ACADEMY_SIMULATOR_SANITIZE"
+
+_FLAGS = (
+    *("-std=c++2a", "-O2", "-ftree-vectorize", "-fvect-cost-model=dynamic", "-march=native"),
+    *("-fPIC", "-fvisibility=hidden", "-fwrapv", "-fno-strict-aliasing"),
+    # The core says itself where a multiply and an add round once.
+    *("-ffp-contract=off", "-fno-math-errno"),
+)
+
+
+def run_host_compiler(*arguments: str | Path) -> None:
+    compiler = find_host_compiler()
+    done = subprocess.run([compiler.path, *arguments], capture_output=True, check=False)
+    if done.returncode != 0:
+        raise AcademyError(
+            f"The simulator could not be compiled with {compiler.version}; it needs g++ 9 or "
+            f"newer.\n{done.stderr.decode(errors='replace')[-2000:]}"
+        )
+
+
+def build_core() -> Path:
+    flags = list(_FLAGS)
+    if sanitizers := os.environ.get(SANITIZE_VARIABLE):
+        flags += ["-O1", "-g", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
+    files = sorted(SOURCES.glob("*.?pp"))
+    # A home folder may be shared by machines that -march=native compiles differently for.
+    features = re.search(r"^(flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    contents = [file.read_bytes() for file in files]
+    key = cache.digest(contents, flags, find_host_compiler(), features and features[0])
+
+    def make(scratch: Path) -> Path:
+        def compile_one(source: Path) -> Path:
+            run_host_compiler(*flags, "-c", source, "-o", scratch / f"{source.stem}.o")
+            return scratch / f"{source.stem}.o"
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            objects = list(pool.map(compile_one, (f for f in files if f.suffix == ".cpp")))
+        run_host_compiler(*flags, "-shared", *objects, "-o", scratch / "core.so")
+        return scratch / "core.so"
+
+    return cache.cached(f"core-{key}.so", make)

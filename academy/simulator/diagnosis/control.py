@@ -1,0 +1,117 @@
+"""Findings about threads that disagree on where to meet, or that never finish."""
+
+import math
+
+from academy.simulator.diagnosis.scene import Scene, make_finding, plural
+from academy.simulator.names import short_name
+from academy.simulator.native import Event
+from academy.simulator.records import Finding, Site
+
+NOT_YOUR_FAULT = "This is a limit of the simulator, not a fault in the code. It may run on a GPU."
+
+
+def barrier_divergence(scene: Scene, event: Event) -> Finding:
+    one = scene.actor(event.who)
+    advice = (
+        "Every thread of a block must reach the same `__syncthreads()` the same number of times. "
+        "Move it out of any branch or loop whose condition differs between threads, and guard only "
+        "the work around it."
+    )
+    if event.values[0]:
+        message = f"{one.title} waits at a barrier for more threads than will ever arrive."
+        return make_finding("barrier-divergence", message, advice, one.site("waits here"))
+    other = scene.actor(event.other)
+    sites = [one.site("waits here"), other.site("waits here")]
+    if one.line == other.line:  # The same helper, called from two places.
+        paths = zip(*map(scene.program.lines_at, (event.who.site, event.other.site)), strict=False)
+        for lines in (pair for pair in paths if pair[0] != pair[1]):
+            sites += (
+                Site(*line, f"{actor.title} came through here")
+                for line, actor in zip(lines, (one, other), strict=True)
+            )
+        message = f"{one.title} and {other.title} reach this barrier by different paths, which makes it two barriers."
+    else:
+        message = f"{one.title} waits at this barrier while {other.title} waits at the one on line {other.line.number}."
+    return make_finding("barrier-divergence", message, advice, *sites)
+
+
+def warp_mask(scene: Scene, event: Event) -> Finding:
+    actor, (members, present, disagree) = scene.actor(event.who), event.values[:3]
+    lane, sites = event.who.thread % 32, [actor.site("is here")]
+    if disagree:
+        message = f"{actor.title} gives a WMMA load or store another pointer or stride than its warp's first lane."
+        advice = "The whole warp works on one tile: compute it from the warp's index, `threadIdx.x / 32`."
+    elif not members >> lane & 1:
+        message = (
+            f"{actor.title} (lane {lane}) takes part, but its mask {members:#010x} leaves it out."
+        )
+        advice = "The mask must name every lane that makes the call. All 32 are 0xffffffff."
+    else:
+        message = (
+            f"{actor.title} waits for the lanes of mask {members:#010x}, but only those of "
+            f"{present:#010x} get here."
+        )
+        advice = (
+            "Move the call out of the branch so that the whole warp makes it; or, for a shuffle or "
+            "vote, compute the mask with `__ballot_sync` before the branch."
+        )
+        if event.other.site:
+            sites.append(scene.actor(event.other).site("waits here instead"))
+    return make_finding("warp-mask", message, advice, *sites)
+
+
+def timeout(scene: Scene, event: Event, limit: str) -> Finding:
+    work = scene.timeline.work_at(event.who.time) if event.values[1] else None
+    if work is None:
+        return out_of_time(scene, limit)
+    actor, done, blocks = scene.actor(event.who), event.values[0], math.prod(work.grid)
+    message = (
+        f"`{short_name(work.name)}` did not end within the limit of {limit}; {actor.title} is "
+        f"still in this loop, and {done:,} of {plural(blocks, 'block')} had finished."
+    )
+    advice = (
+        "Check that the loop's variable moves towards its end, and that whatever it waits for can "
+        "happen. If the work is just large, try a smaller size."
+    )
+    return make_finding("timeout", message, advice, actor.site("is still looping here"))
+
+
+def out_of_time(scene: Scene, limit: str) -> Finding:
+    message = f"the kernels did not end within the limit of {limit}."
+    advice = "Try a smaller size or fewer launches: the simulator is far slower than a GPU."
+    return make_finding("timeout", message, advice, scene.host().site("was here"))
+
+
+def unsupported(what: str, site: Site, advice: str = NOT_YOUR_FAULT) -> Finding:
+    return make_finding("unsupported", f"the simulator does not support {what}.", advice, site)
+
+
+def unsupported_instruction(scene: Scene, event: Event) -> Finding:
+    function, index, _ = scene.program.describe(event.who.site)
+    assert function.lowered
+    return unsupported(
+        function.lowered.unsupported[index], scene.actor(event.who).site("reaches it")
+    )
+
+
+def exhausted(scene: Scene, event: Event) -> Finding:
+    what = "a run this large: the checkers are out of memory"
+    return unsupported(what, scene.host().site("was here"), "Try a smaller size.")
+
+
+def trap(scene: Scene, event: Event) -> Finding:
+    actor = scene.actor(event.who)
+    advice = "Libraries trap when they are misused, and nvcc does where it can prove undefined behaviour."
+    return make_finding(
+        "assertion",
+        f"{actor.title} traps, which ends the launch.",
+        advice,
+        actor.site("traps here"),
+    )
+
+
+def stack_overflow(scene: Scene, event: Event) -> Finding:
+    actor = scene.actor(event.who)
+    message = f"{actor.title} overflows its call stack."
+    advice = "Check the recursion's base case. A GPU thread's stack is small, so prefer a loop."
+    return make_finding("out-of-bounds", message, advice, actor.site("calls here"))

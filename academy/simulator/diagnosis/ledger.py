@@ -1,0 +1,97 @@
+"""Collects findings so that one cause is reported once, and its consequences not at all."""
+
+from collections.abc import Callable
+
+from academy.simulator.diagnosis import addresses, control
+from academy.simulator.diagnosis.races import merge_races, race
+from academy.simulator.diagnosis.scene import Scene
+from academy.simulator.diagnosis.unwritten import is_never_written, uninitialized
+from academy.simulator.native import Event, EventKind
+from academy.simulator.records import Finding
+
+MOST_FINDINGS = 50
+
+_EXPLAINERS: dict[int, Callable[[Scene, Event], Finding]] = {
+    EventKind.OUT_OF_BOUNDS: addresses.out_of_bounds,
+    EventKind.MISALIGNED: addresses.misaligned,
+    EventKind.INVALID_POINTER: addresses.invalid_pointer,
+    EventKind.HOST_FAULT: addresses.host_fault,
+    EventKind.RACE: race,
+    EventKind.UNINITIALIZED: uninitialized,
+    EventKind.BARRIER_DIVERGENCE: control.barrier_divergence,
+    EventKind.WARP_MASK: control.warp_mask,
+    EventKind.UNSUPPORTED: control.unsupported_instruction,
+    EventKind.EXHAUSTED: control.exhausted,
+    EventKind.TRAP: control.trap,
+    EventKind.STACK_OVERFLOW: control.stack_overflow,
+}
+_DERAILING = (EventKind.BARRIER_DIVERGENCE, EventKind.WARP_MASK)
+
+
+class Ledger:
+    def __init__(self, scene: Scene, on_finding: Callable[[Finding], None] | None) -> None:
+        self._scene = scene
+        self._on_finding = on_finding
+        self._events: list[Event] = []
+        self._findings: list[Finding] = []
+        self._seen: set[object] = set()
+        #: The arrays that have had a race, by space and identity.
+        self._racy: set[tuple[int, int]] = set()
+
+    def note(self, event: Event) -> None:
+        """Kept until `settle`, since a later event may show this one to be a consequence."""
+        self._events.append(Event.from_buffer_copy(event))
+
+    def settle(self) -> None:
+        events, self._events = self._events, []
+        derailed = any(event.kind in _DERAILING for event in events)
+        races: dict[tuple[tuple[int, int], str], Finding] = {}
+        for event in events:
+            if event.kind == EventKind.RACE and not derailed:
+                array, found = _array(event), race(self._scene, event)
+                key = array, found.severity
+                races[key] = merge_races(races[key], found) if key in races else found
+                self._racy |= {array} if found.severity == "error" else set()
+            elif event.kind not in (EventKind.RACE, EventKind.UNINITIALIZED):
+                self.add(_EXPLAINERS[event.kind](self._scene, event))
+        for (array, severity), found in races.items():
+            if severity == "error" or array not in self._racy:
+                self.add(found)
+        for event in events:
+            if event.kind == EventKind.UNINITIALIZED and not derailed and self._stands_alone(event):
+                self.add(uninitialized(self._scene, event))
+
+    def add(self, finding: Finding) -> None:
+        lines = frozenset((finding.line, *finding.related_lines))
+        where = lines if finding.kind in ("race", "barrier-divergence") else finding.line
+        array = finding.array if finding.kind == "out-of-bounds" else None
+        key = finding.kind, finding.severity, finding.file, where, array
+        # Whatever ends the run must be told, however much came before.
+        full = len(self._findings) >= MOST_FINDINGS and self._has_error()
+        if key in self._seen or (full and finding.kind not in ("timeout", "unsupported")):
+            return
+        self._seen.add(key)
+        self._findings.append(finding)
+        if self._on_finding:
+            self._on_finding(finding)
+
+    def take(self) -> list[Finding]:
+        self.settle()
+        self._seen.clear()
+        self._racy.clear()
+        findings, self._findings = self._findings, []
+        return findings
+
+    def _has_error(self) -> bool:
+        return any(finding.severity == "error" for finding in self._findings)
+
+    def _stands_alone(self, event: Event) -> bool:
+        """A racy read may find memory unwritten, and a launch that went wrong leaves it so."""
+        if is_never_written(event):
+            return not self._has_error()
+        derailed = any(f.kind in ("barrier-divergence", "invalid-launch") for f in self._findings)
+        return _array(event) not in self._racy and not derailed
+
+
+def _array(event: Event) -> tuple[int, int]:
+    return event.place.space, event.place.id

@@ -1,0 +1,90 @@
+"""Findings about two accesses that nothing orders."""
+
+from dataclasses import replace
+
+from academy.simulator.diagnosis.addresses import VERBS
+from academy.simulator.diagnosis.scene import Actor, Scene, make_finding
+from academy.simulator.layout import Space
+from academy.simulator.native import UNKNOWN_BLOCK, AccessKind, Event, Who
+from academy.simulator.records import Finding
+
+_READS = (AccessKind.READ, AccessKind.STRONG_READ)
+
+
+def race(scene: Scene, event: Event) -> Finding:
+    # The read is where the wrong value appears, so it leads; but a line is needed to lead.
+    pairs = [(who, scene.actor(who)) for who in (event.who, event.other)]
+    pairs.sort(key=lambda pair: (not pair[1].line.number, pair[0].access not in _READS))
+    (first, one), (second, other) = pairs
+    at = scene.element(event.place, scene.timeline.work_at(event.who.time))
+    verbs = VERBS[first.access], VERBS[second.access]
+    elsewhere = (
+        "" if one.line == other.line or not other.line.number else f" on line {other.line.number}"
+    )
+    same_value = bool(event.values[0])
+    if second.access == AccessKind.ASYNC_WRITE:
+        message = f"{one.title} {verbs[0]} {at.title} while an asynchronous copy{elsewhere} may still be writing it."
+    elif same_value:
+        message = (
+            f"{one.title} and {other.title}{elsewhere} both write the same value to {at.title}."
+        )
+    else:
+        message = f"{one.title} {verbs[0]} {at.title} and {other.title} {verbs[1]} it{elsewhere}, with nothing to order the two."
+    advice = (
+        "That is harmless while the values agree. Let one thread write it, or make the store atomic."
+        if same_value
+        else _advice(event, (first, one), (second, other))
+    )
+    sites = one.site(f"{verbs[0]} {at.title}"), other.site(f"{verbs[1]} {at.title}")
+    return make_finding("race", message, advice, *sites, at=at, warning=same_value)
+
+
+def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -> str:
+    (a, one), (b, other) = first, second
+    if b.access == AccessKind.ASYNC_WRITE:
+        return (
+            "Wait for the copy first (`__pipeline_commit`, then `__pipeline_wait_prior`), and then "
+            "`__syncthreads()` if other threads read it."
+        )
+    if one.work is None or other.work is None:
+        return "Launches and asynchronous copies return at once. Synchronise before the host touches this memory."
+    if not one.work.by_user or not other.work.by_user:
+        return "Put all work on the stream that the caller passed: `kernel<<<grid, block, 0, stream>>>`."
+    if one.work is not other.work or UNKNOWN_BLOCK in (a.block, b.block):
+        return (
+            "They are on different streams. Record an event after the first and make the other "
+            "stream wait for it with cudaStreamWaitEvent, or use one stream."
+        )
+    if {a.access, b.access} <= {AccessKind.STRONG_READ, AccessKind.STRONG_WRITE}:
+        return "Atomics with block scope do not exclude other blocks. Use device scope."
+    if a.block != b.block:
+        return (
+            "`__syncthreads()` does not order different blocks. Give each element one owner, use an "
+            "atomic such as atomicAdd, or split the work into two launches. To hand data over with "
+            "a flag, call `__threadfence()` before setting it."
+        )
+    if one.line == other.line or not {a.access, b.access} & set(_READS):
+        return (
+            "Check that each thread has elements of its own. To update in place, read into a "
+            "register, `__syncthreads()`, then write; to add into one element, use atomicAdd."
+        )
+    barrier = "`__syncthreads()`"
+    if a.thread // 32 == b.thread // 32 and event.place.space == Space.SHARED:
+        barrier += (
+            " (or `__syncwarp()`, if only one warp shares the data: lanes do not run in step)"
+        )
+    return (
+        f"Put {barrier} between the two. In a loop it takes two: one after filling the array, and "
+        "one after using it, before the next round overwrites it."
+    )
+
+
+def merge_races(kept: Finding, another: Finding) -> Finding:
+    """One array's races in one launch nearly always have one cause."""
+    seen = {(site.file, site.line) for site in kept.sites}
+    fresh = [site for site in another.sites if (site.file, site.line) not in seen]
+    sites = {site.line: replace(site, label="this line races on it too") for site in fresh}
+    lines = (line for line, site in sites.items() if site.file == kept.file)
+    return replace(
+        kept, sites=(*kept.sites, *sites.values()), related_lines=(*kept.related_lines, *lines)
+    )

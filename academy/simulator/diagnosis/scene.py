@@ -1,0 +1,173 @@
+"""Puts names to an event's numbers: the line, the thread, the array and the element."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from academy.simulator.allocations import Allocation
+from academy.simulator.layout import Described, Space
+from academy.simulator.names import short_name
+from academy.simulator.native import UNKNOWN_BLOCK, Place, Who, host_stack
+from academy.simulator.program import DYNAMIC_SLOT, Program
+from academy.simulator.records import Dim3, Finding, Site
+from academy.simulator.sources import Line
+from academy.simulator.timeline import Timeline, Work
+
+_SPACE_WORDS = {Space.SHARED: "shared array", Space.LOCAL: "local array"}
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A thread, a copy or the host."""
+
+    line: Line
+    #: Such as "thread 3 of block (1, 2)".
+    title: str
+    work: Work | None
+    block: Dim3 | None = None
+    thread: Dim3 | None = None
+
+    def site(self, deed: str) -> Site:
+        return Site(*self.line, f"{self.title} {deed}", self.block, self.thread)
+
+
+@dataclass(frozen=True)
+class Element:
+    name: str
+    #: Such as "the shared array `tile`".
+    array: str
+    #: Such as "`tile[3][4]`".
+    title: str
+    index: tuple[int, ...]
+    flat: int
+    length: int
+    size: int
+
+
+def make_finding(
+    kind: str,
+    message: str,
+    advice: str,
+    *sites: Site,
+    at: Element | None = None,
+    warning: bool = False,
+) -> Finding:
+    """The first site is where the finding is."""
+    first, *others = sites
+    known = [site for site in others if site.line]
+    related = dict.fromkeys(site.line for site in known if site.file == first.file)
+    return Finding(
+        kind,
+        "warning" if warning else "error",
+        first.file,
+        first.line,
+        tuple(related),
+        message[0].upper() + message[1:] if message.startswith(_ORDINARY_STARTS) else message,
+        advice,
+        (first, *known),
+        (at.name or None) if at else None,
+        at.index if at else None,
+    )
+
+
+_ORDINARY_STARTS = ("thread ", "the ", "a ", "an ", "element ")
+
+
+def coordinates(index: int, extent: Dim3) -> Dim3:
+    return index % extent[0], index // extent[0] % extent[1], index // extent[0] // extent[1]
+
+
+def spelled(position: Dim3, extent: Dim3) -> str:
+    """Without the axes that the launch does not use."""
+    used = position[: 3 if extent[2] > 1 else 2 if extent[1] > 1 else 1]
+    return str(used if len(used) > 1 else used[0])
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Scene:
+    def __init__(self, program: Program, timeline: Timeline) -> None:
+        self.program = program
+        self.timeline = timeline
+        self.sources = program.sources
+
+    def host(self) -> Actor:
+        return Actor(self.sources.host_line(host_stack()), "the host", None)
+
+    def launcher(self, work: Work) -> Actor:
+        title = f"`{short_name(work.name)}`" if work.by_user else "the caller"
+        return Actor(self.sources.host_line(work.stack), title, work)
+
+    def actor(self, who: Who) -> Actor:
+        work = self.timeline.work_at(who.time)
+        if work is None:
+            return self.host()
+        if not who.site:
+            return self.launcher(work)
+        thread = coordinates(who.thread, work.block)
+        block = None if who.block == UNKNOWN_BLOCK else coordinates(who.block, work.grid)
+        title = f"thread {spelled(thread, work.block)}"
+        if block and math.prod(work.grid) > 1:
+            title += f" of block {spelled(block, work.grid)}"
+        line = self.sources.choose(self.program.lines_at(who.site))
+        if not line or not block:
+            title += f" of `{short_name(work.name)}`"
+        return Actor(line or self.sources.host_line(work.stack), title, work, block, thread)
+
+    def allocation(self, place: Place) -> Allocation | None:
+        in_device = place.space in (Space.GLOBAL, Space.CONSTANT)
+        return self.program.allocations.by_id[place.id] if in_device else None
+
+    def described(self, space: int, identity: int, work: Work | None) -> Described:
+        if space == Space.LOCAL:
+            return self.program.locals[identity]
+        if space in (Space.GLOBAL, Space.CONSTANT):
+            allocation = self.program.allocations.by_id[identity]
+            if allocation.stack and not allocation.name:
+                allocation.name = self.sources.allocation_name(allocation.stack)
+            return Described(allocation.name, allocation.size, allocation.shape)
+        if space != Space.SHARED or not work or not work.kernel:
+            return Described("", 0)
+        if identity == DYNAMIC_SLOT:
+            return Described(work.kernel.dynamic_name, work.dynamic_shared_bytes)
+        return work.kernel.module.shared_arrays[identity]
+
+    def element(self, place: Place, work: Work | None) -> Element:
+        array = self.described(place.space, place.id, work)
+        size = array.size // math.prod(array.shape) if array.shape else place.element or 1
+        flat, length = place.offset // size, array.size // size
+        index: tuple[int, ...] = (flat,)
+        if len(array.shape) > 1 and flat >= 0:
+            row, rest = divmod(flat, length // array.shape[0])
+            index = (row, *map(int, np.unravel_index(rest, array.shape[1:])))
+        whole = self._array_title(place, array)
+        if not array.shape and not place.element:
+            title = f"byte {flat:,} of {whole}"
+        elif not array.name:
+            title = f"element {flat:,} of {whole}"
+        elif length == 1 and flat == 0 and place.space != Space.GLOBAL:
+            title = f"`{array.name}`"
+        elif array.shape or place.space == Space.GLOBAL:
+            title = f"`{array.name}{''.join(f'[{i}]' for i in index)}`"
+        else:  # Only a -G build knows the extents, so this is not written as a subscript.
+            title = f"element {flat:,} of `{array.name}`"
+        return Element(array.name, whole, title, index, flat, length, size)
+
+    def allocated_at(self, place: Place) -> list[Site]:
+        allocation = self.allocation(place)
+        if not allocation or not allocation.stack:
+            return []
+        line = self.sources.host_line(allocation.stack)
+        return [Site(*line, f"{plural(allocation.size, 'byte')} are allocated here")]
+
+    def _array_title(self, place: Place, array: Described) -> str:
+        noun = _SPACE_WORDS.get(Space(place.space))
+        if array.name:
+            return f"the {noun} `{array.name}`" if noun else f"`{array.name}`"
+        if noun:
+            return f"a {noun}"
+        lines = [site.line for site in self.allocated_at(place) if site.line]
+        return f"the allocation from line {lines[0]}" if lines else "an array"

@@ -1,0 +1,69 @@
+"""Findings about values that nobody wrote."""
+
+from academy.simulator.diagnosis.scene import Scene, make_finding, plural
+from academy.simulator.layout import Space
+from academy.simulator.native import Event
+from academy.simulator.records import Finding
+
+_MEMORY, _REGISTER, _SHUFFLE = range(3)
+_USES = ("is used as an address", "decides a branch", "is printed", "reaches the host")
+_HOST = 3
+_ADVICE = {
+    Space.SHARED: "Shared memory starts as garbage. Write every element that is read later, "
+    "zeros past a ragged edge too, and `__syncthreads()` before reading.",
+    Space.LOCAL: "Local variables and arrays start as garbage. Give it a first value, such as `= {}`.",
+}
+_GLOBAL_ADVICE = (
+    "Fresh device memory holds garbage. Assign (`=`) rather than add (`+=`) the first time, or "
+    "fill all of it beforehand with cudaMemset or cudaMemcpy, whose sizes are in bytes."
+)
+
+
+def is_never_written(event: Event) -> bool:
+    """The host fetched bytes that no kernel read or wrote."""
+    return not event.who.site
+
+
+def uninitialized(scene: Scene, event: Event) -> Finding:
+    reader, user = scene.actor(event.who), scene.actor(event.other)
+    cause, use = event.values[:2]
+    if is_never_written(event):
+        at = scene.element(event.place, None)
+        share = f"{event.values[2]:,} of the {plural(event.values[3], 'byte')}"
+        message = f"{share} that reach the host from {at.array} were never written, starting at {at.title}."
+        advice = (
+            "Check that the grid covers every element, that no guard skips some, and that the copy "
+            "takes only what was written."
+        )
+        site = reader.site("copies them")
+        return make_finding(
+            "uninitialized", message, advice, site, *scene.allocated_at(event.place), at=at
+        )
+    fate = f"The result {_USES[use]}"
+    fate += (
+        f" on line {user.line.number}." if user.line.number and user.line != reader.line else "."
+    )
+    later = user.site("copies it to the host" if use == _HOST else "uses the result")
+    if use == _HOST and user.work and user.work.kernel:
+        later = user.site("leaves it in memory that the host can see")
+    if cause == _SHUFFLE:
+        message = (
+            f"{reader.title} shuffles from lane {event.place.offset}, which takes no part. {fate}"
+        )
+        advice = (
+            "Keep all lanes in the shuffle and give the idle ones a neutral value, such as 0 for a "
+            "sum; or use the result only where the source lane is in the mask."
+        )
+        return make_finding("warp-mask", message, advice, reader.site("shuffles here"), later)
+    if cause == _REGISTER:
+        message = f"{reader.title} uses a variable that was never given a value. {fate}"
+        advice = (
+            "Variables start as garbage. Initialise it where it is declared: `float sum = 0.0f;`."
+        )
+        return make_finding("uninitialized", message, advice, reader.site("uses it"), later)
+    at = scene.element(event.place, reader.work)
+    message = f"{reader.title} reads {at.title}, which nothing has written. {fate}"
+    advice = _ADVICE.get(event.place.space, _GLOBAL_ADVICE)
+    return make_finding(
+        "uninitialized", message, advice, reader.site(f"reads {at.title}"), later, at=at
+    )

@@ -1,0 +1,168 @@
+"""Lowers a whole function, and writes it in the form that core/api.cpp reads."""
+
+import re
+from array import array
+from dataclasses import dataclass
+from typing import Protocol
+
+from academy.simulator.layout import round_up
+from academy.simulator.lowering.code import (
+    BRANCH,
+    NEGATED_GUARD,
+    STARTS_BLOCK,
+    UNCOUNTED,
+    Code,
+    Linker,
+    Operation,
+)
+from academy.simulator.lowering.flow import rank_blocks
+from academy.simulator.lowering.table import rule_for
+from academy.simulator.native import operations
+from academy.simulator.ptx.debug_info import DebugVariable
+from academy.simulator.ptx.module import Function
+from academy.simulator.ptx.statements import Chain, Scope, Statement, parse_body
+from academy.simulator.ptx.syntax import UnsupportedError, Variable
+
+
+class ModuleLinker(Linker, Protocol):
+    @property
+    def debug(self) -> dict[str, list[DebugVariable]]: ...
+
+    def line_row(self, chain: Chain) -> int:
+        """Which row of counters this position adds to."""
+
+    def position_id(self, chain: Chain) -> int: ...
+
+
+@dataclass(frozen=True)
+class Lowered:
+    words: bytes
+    #: For each operation, where it came from.
+    chains: list[Chain]
+    #: What the operations that stand for something unsupported stand for.
+    unsupported: dict[int, str]
+    #: A kernel's arguments, and where each lies in its parameter block.
+    arguments: dict[Variable, int]
+    frame_bytes: int
+
+
+def lower_function(function: Function, linker: ModuleLinker) -> Lowered:
+    results, parameters = map(function.declared, (function.results, function.parameters))
+    outer = Scope(variables={variable.name: variable for variable in (*results, *parameters)})
+    body = parse_body(function.body + "ret;", outer)
+    statements = body.statements
+    read = {name for s in statements for text in _read(s) for name in re.findall(r"[\w$%]+", text)}
+    code = Code(linker, _pack(parameters) if function.is_kernel else {}, read)
+    code.frame.split_depot(body.variables, statements, linker.debug)
+    for variable in body.variables:
+        if variable.space == "shared":  # They are packed in this order, not in that of their use.
+            linker.address_of(variable.name, variable)
+
+    starts, unsupported = [], {}
+    for statement in statements:
+        starts.append(len(code.operations))
+        try:
+            _lower(code, statement)
+        except UnsupportedError as error:
+            del code.operations[starts[-1] :]
+            unsupported[starts[-1]] = str(error)
+            code.emit("unsupported")
+    starts.append(len(code.operations))
+    origins = [s for i, s in enumerate(statements) for _ in range(starts[i + 1] - starts[i])]
+    _resolve_jumps(code.operations, starts)
+    passed = [] if function.is_kernel else parameters
+    interface = [[code.frame.index(variable) for variable in part] for part in (results, passed)]
+    words = _serialize(code, interface, origins, linker)
+    return Lowered(words, [s.chain for s in origins], unsupported, code.arguments, code.frame.size)
+
+
+def _read(statement: Statement) -> list[str]:
+    """The operands that the statement may read."""
+    skipped = 1 if statement.opcode == "atom" else 0
+    return [*statement.operands[skipped:], statement.guard or ""]
+
+
+def _pack(parameters: list[Variable]) -> dict[Variable, int]:
+    offsets, end = {}, 0
+    for parameter in parameters:
+        offsets[parameter] = round_up(end, parameter.align)
+        end = offsets[parameter] + parameter.size
+    return offsets
+
+
+def _lower(code: Code, statement: Statement) -> None:
+    code.begin(statement)
+    rule = rule_for(statement)
+    start = len(code.operations)
+    guard = code.result(statement.guard.lstrip("! ")) if statement.guard else 0
+    negated = NEGATED_GUARD if (statement.guard or "").startswith("!") else 0
+    if guard and rule.steers:
+        around = code.emit("bra")
+        around.guard, around.flags, around.offset = guard, negated ^ NEGATED_GUARD, _NEXT
+    rule.lower(code, statement)
+    if len(code.operations) == start:
+        code.emit("nop")
+    for index, operation in enumerate(code.operations[start:]):
+        operation.flags |= UNCOUNTED if index else 0
+        if guard and not rule.steers:
+            operation.guard = guard
+            operation.flags |= negated
+
+
+#: As a branch's target: the next statement.
+_NEXT = -1
+
+
+def _resolve_jumps(code: list[Operation], starts: list[int]) -> None:
+    """Turns targets from statement numbers into operation numbers."""
+    for at, operation in enumerate(code):
+        if operation.index == operations()["bra"]:
+            operation.flags |= BRANCH
+            if operation.offset == _NEXT:
+                operation.offset = next(start for start in starts if start > at)
+            else:
+                operation.offset = starts[operation.offset]
+        elif operation.index == operations()["brx"]:
+            operation.data = [starts[target] for target in operation.data]
+
+
+def _ranks(code: list[Operation]) -> list[int]:
+    """Each operation's place in the order of reconvergence. Flags the start of each block."""
+    branch, indexed = operations()["bra"], operations()["brx"]
+    endings = {operations()[name] for name in ("ret", "exit", "trap")}
+    jumps: dict[int, list[int]] = {}
+    for at, operation in enumerate(code):
+        if operation.index == branch:
+            jumps[at] = [operation.offset, *([at + 1] if operation.guard else [])]
+        elif operation.index == indexed or operation.index in endings:
+            jumps[at] = list(operation.data)
+    targets = {to for each in jumps.values() for to in each}
+    leaders = sorted({0, *targets, *(at + 1 for at in jumps)} - {len(code)})
+    ends = dict(zip(leaders, [*leaders[1:], len(code)], strict=True))
+    ranks = [0] * len(code)
+    done = 0
+    for start in rank_blocks({start: jumps.get(end - 1, [end]) for start, end in ends.items()}):
+        code[start].flags |= STARTS_BLOCK
+        ranks[start : ends[start]] = range(done, done + ends[start] - start)
+        done += ends[start] - start
+    return ranks
+
+
+def _serialize(
+    code: Code, interface: list[list[int]], origins: list[Statement], linker: ModuleLinker
+) -> bytes:
+    words = [round_up(code.frame.size, 16), len(code.register_bytes), *code.register_bytes]
+    words.append(len(code.constants))
+    for (value, _), slot in code.constants.items():
+        words += slot, value - (value >> 63 << 64)
+    words += len(code.frame.objects), *(n for each in code.frame.objects for n in each)
+    for part in interface:
+        words += len(part), *part
+    operands = [[*each.results, *each.sources, *each.data] for each in code.operations]
+    words += len(operands), sum(map(len, operands))
+    ranks = _ranks(code.operations)
+    for op, own, rank, origin in zip(code.operations, operands, ranks, origins, strict=True):
+        position = linker.position_id(origin.chain) if origin.exact else 0
+        words += op.index, op.guard, op.flags, op.mode, rank, linker.line_row(origin.chain)
+        words += position, op.flops, len(op.results), len(op.sources), op.offset, len(own), *own
+    return array("q", words).tobytes()

@@ -1,0 +1,1 @@
+"""Reading PTX: the module's outline, one function's statements, and debug information."""

@@ -1,0 +1,87 @@
+"""The outline of a PTX module. Bodies stay text until a launch needs them."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass, field
+
+from academy.simulator.ptx.syntax import UnsupportedError, Variable, parse_declaration
+
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_ITEM = re.compile(
+    r"""\s*(?:
+        \.file\s+(?P<file>\d+)\s+"(?P<path>(?:[^"\\]|\\.)*)"[^\n]*
+      | \.(?:version|target|address_size)\b[^\n]*
+      | \.section\s+(?P<section>\S+)\s*\{(?P<content>[^}]*)\}
+      | (?P<head>[^;{=]+)(?P<end>[;{]|=[^;]*;)
+    )""",
+    re.VERBOSE,
+)
+_FUNCTION = re.compile(
+    r"\.(?P<kind>entry|func)\s*(?:\((?P<results>[^)]*)\))?\s*(?P<name>[\w$]+)\s*"
+    r"(?:\((?P<parameters>[^)]*)\))?(?P<directives>.*)",
+    re.DOTALL,
+)
+_BRACE = re.compile(r"[{}]")
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    is_kernel: bool
+    results: str
+    parameters: str
+    #: Such as `.maxntid 256, 1, 1`.
+    directives: str
+    body: str
+
+    def declared(self, names: str) -> list[Variable]:
+        return [parse_declaration(part)[0] for part in names.split(",") if part.strip()]
+
+
+@dataclass
+class Module:
+    files: dict[int, str] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    sections: dict[str, str] = field(default_factory=dict)
+
+
+def parse_module(ptx: str) -> Module:
+    """Parses PTX whose bytes were read as Latin-1."""
+    text = _COMMENT.sub(lambda found: found[1] or " ", ptx).rstrip()
+    module = Module()
+    position = 0
+    while position < len(text):
+        item = _ITEM.match(text, position)
+        if item is None:
+            raise UnsupportedError(f"the PTX text `{text[position : position + 60].strip()}`")
+        position = item.end()
+        if item["file"]:
+            path = codecs.decode(item["path"], "unicode_escape").encode("latin-1")
+            module.files[int(item["file"])] = os.path.realpath(os.fsdecode(path))
+        elif item["section"]:
+            module.sections[item["section"]] = item["content"]
+        elif item["head"] and (head := _FUNCTION.search(item["head"])):
+            if item["end"] == "{":
+                position = _closing_brace(text, position)
+                module.functions[head["name"]] = _function(head, text[item.end() : position - 1])
+        elif item["head"] and re.search(r"\.(global|const|shared)\b", item["head"]):
+            for variable in parse_declaration(item["head"] + item["end"][:-1]):
+                module.variables[variable.name] = variable
+    return module
+
+
+def _function(head: re.Match[str], body: str) -> Function:
+    results, parameters = head["results"] or "", head["parameters"] or ""
+    is_kernel = head["kind"] == "entry"
+    return Function(head["name"], is_kernel, results, parameters, head["directives"], body)
+
+
+def _closing_brace(text: str, position: int) -> int:
+    depth = 1
+    for brace in _BRACE.finditer(text, position):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return brace.end()
+    raise UnsupportedError("a PTX function that never ends")

@@ -1,0 +1,240 @@
+"""Copies and memsets."""
+
+from dataclasses import dataclass
+
+from academy.simulator.allocations import Allocation, Kind
+from academy.simulator.layout import DEVICE_END, DEVICE_START
+from academy.simulator.native import core, host_stack
+from academy.simulator.runtime.state import CudaError, Runtime, put
+from academy.simulator.runtime.table import Int32, call
+from academy.simulator.timeline import Work
+
+#: For the core: later work may race with this; and, leave the target counting as unwritten.
+REMEMBER, UNWRITTEN = 1, 2
+_DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
+_DEFAULT = 4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`height` runs of `width` bytes, `pitch` apart."""
+
+    address: int
+    width: int
+    pitch: int = 0
+    height: int = 1
+
+    def starts(self) -> list[int]:
+        return [self.address + row * self.pitch for row in range(self.height)]
+
+
+def _check(runtime: Runtime, rows: Rows, role: str) -> Allocation | None:
+    """The allocation that holds all of the rows, or None for ordinary host memory."""
+    if not rows.address:
+        raise CudaError("InvalidValue", f"the {role} is a null pointer", "Allocate it first.")
+    if rows.height > 1 and rows.pitch < rows.width:
+        raise CudaError(
+            "InvalidPitchValue", f"the {role}'s pitch is less than the width", "Both are in bytes."
+        )
+    allocation = runtime.allocations.find(rows.address)
+    if allocation is None:
+        if DEVICE_START <= rows.address < DEVICE_END:
+            raise CudaError(
+                "InvalidValue", f"the {role} is outside every allocation", "Check the offset."
+            )
+        return None
+    name = runtime.scene.sources.allocation_name
+    if allocation.freed_at is not None:
+        raise CudaError("InvalidValue", f"the {role} has been freed", "Free it after its last use.")
+    size = rows.pitch * (rows.height - 1) + rows.width
+    room = allocation.address + allocation.size - rows.address
+    if size > room:
+        called = allocation.name or name(allocation.stack)
+        reason = (
+            f"it covers {size:,} bytes, but the {role}{f' `{called}`' * bool(called)} has {room:,}"
+        )
+        raise CudaError("InvalidValue", reason, "Compare the two sizes. Both are in bytes.")
+    return allocation
+
+
+def _copy(runtime: Runtime, to: Rows, source: Rows, direction: int, handle: int | None) -> None:
+    """`handle` is the stream of an asynchronous copy."""
+    if not 0 <= direction <= _DEFAULT:
+        raise CudaError("InvalidMemcpyDirection", f"{direction} is not a direction")
+    stream = runtime.stream(handle or 0)
+    if not to.width or not to.height:
+        return
+    ends = _check(runtime, to, "destination"), _check(runtime, source, "source")
+    said = _DIRECTIONS[direction].split("To")[::-1]
+    for allocation, side, role in zip(ends, said, ("destination", "source"), strict=False):
+        if side == "Device" and allocation is None:
+            reason = f"the direction is cudaMemcpy{_DIRECTIONS[direction]}, but the {role} is host memory"
+            raise CudaError("InvalidValue", reason, "The destination comes first, then the source.")
+    to_device, from_device = (bool(each and not each.kind.host_visible) for each in ends)
+    # Within the device a copy never holds the host up; into pageable memory it always does.
+    waits = not (to_device and from_device) if handle is None else ends[0] is None
+    waits = waits and not (handle and stream.point.graph)
+
+    def action(_: int) -> None:
+        for target, start in zip(to.starts(), source.starts(), strict=True):
+            core().sim_copy(target, start, to.width, 0 if waits else REMEMBER)
+
+    size = to.width * to.height
+    runtime.calls.update(
+        copies=1,
+        bytes_to_device=size * (to_device and not from_device),
+        bytes_to_host=size * (from_device and not to_device),
+    )
+    if runtime.fault and waits:
+        runtime.wait()
+    name = "cudaMemcpy" if handle is None else "cudaMemcpyAsync"
+    runtime.timeline.submit(stream, Work("copy", name, host_stack(), action))
+    if waits:
+        runtime.synchronize(stream.point)
+
+
+@call("cudaMemcpy")
+def copy(runtime: Runtime, to: int, source: int, size: int, direction: Int32) -> None:
+    _copy(runtime, Rows(to, size), Rows(source, size), direction, None)
+
+
+@call("cudaMemcpyAsync")
+def copy_async(
+    runtime: Runtime, to: int, source: int, size: int, direction: Int32, stream: int
+) -> None:
+    _copy(runtime, Rows(to, size), Rows(source, size), direction, stream)
+
+
+@call("cudaMemcpy2D")
+def copy_rows(
+    runtime: Runtime,
+    to: int,
+    to_pitch: int,
+    source: int,
+    pitch: int,
+    width: int,
+    height: int,
+    direction: Int32,
+) -> None:
+    _copy(
+        runtime,
+        Rows(to, width, to_pitch, height),
+        Rows(source, width, pitch, height),
+        direction,
+        None,
+    )
+
+
+@call("cudaMemcpy2DAsync")
+def copy_rows_async(
+    runtime: Runtime,
+    to: int,
+    to_pitch: int,
+    source: int,
+    pitch: int,
+    width: int,
+    height: int,
+    direction: Int32,
+    stream: int,
+) -> None:
+    _copy(
+        runtime,
+        Rows(to, width, to_pitch, height),
+        Rows(source, width, pitch, height),
+        direction,
+        stream,
+    )
+
+
+def _symbol(runtime: Runtime, symbol: int) -> Allocation:
+    if symbol in runtime.variables:
+        module, name = runtime.variables[symbol]
+        return module.variable(name)
+    managed = runtime.allocations.find(symbol)
+    if managed and managed.kind is Kind.MANAGED and not managed.stack:
+        return managed
+    advice = "Pass the `__device__` or `__constant__` variable itself: no `&` and no quotes."
+    raise CudaError("InvalidSymbol", "that is not a device variable", advice)
+
+
+@call("cudaGetSymbolAddress")
+def symbol_address(runtime: Runtime, out: int, symbol: int) -> None:
+    put(out, _symbol(runtime, symbol).address)
+
+
+@call("cudaGetSymbolSize")
+def symbol_size(runtime: Runtime, out: int, symbol: int) -> None:
+    put(out, _symbol(runtime, symbol).size)
+
+
+@call("cudaMemcpyToSymbol")
+def copy_to_symbol(
+    runtime: Runtime, symbol: int, source: int, size: int, offset: int, direction: Int32
+) -> None:
+    copy(runtime, _symbol(runtime, symbol).address + offset, source, size, direction)
+
+
+@call("cudaMemcpyFromSymbol")
+def copy_from_symbol(
+    runtime: Runtime, to: int, symbol: int, size: int, offset: int, direction: Int32
+) -> None:
+    copy(runtime, to, _symbol(runtime, symbol).address + offset, size, direction)
+
+
+@call("cudaMemcpyToSymbolAsync")
+def copy_to_symbol_async(
+    runtime: Runtime,
+    symbol: int,
+    source: int,
+    size: int,
+    offset: int,
+    direction: Int32,
+    stream: int,
+) -> None:
+    copy_async(runtime, _symbol(runtime, symbol).address + offset, source, size, direction, stream)
+
+
+@call("cudaMemcpyFromSymbolAsync")
+def copy_from_symbol_async(
+    runtime: Runtime, to: int, symbol: int, size: int, offset: int, direction: Int32, stream: int
+) -> None:
+    copy_async(runtime, to, _symbol(runtime, symbol).address + offset, size, direction, stream)
+
+
+def _fill(runtime: Runtime, rows: Rows, value: int, handle: int | None) -> None:
+    stream = runtime.stream(handle or 0)
+    if not rows.width or not rows.height:
+        return
+    allocation = _check(runtime, rows, "destination")
+    if allocation is None:
+        raise CudaError("InvalidValue", "the destination is host memory", "Use `memset` for that.")
+
+    def action(_: int) -> None:
+        for start in rows.starts():
+            core().sim_fill(start, value % 256, rows.width, REMEMBER)
+
+    runtime.timeline.submit(stream, Work("memset", "cudaMemset", host_stack(), action))
+    if handle is None and allocation.kind.host_visible:
+        runtime.synchronize(stream.point)
+
+
+@call("cudaMemset")
+def fill(runtime: Runtime, to: int, value: Int32, size: int) -> None:
+    _fill(runtime, Rows(to, size), value, None)
+
+
+@call("cudaMemsetAsync")
+def fill_async(runtime: Runtime, to: int, value: Int32, size: int, stream: int) -> None:
+    _fill(runtime, Rows(to, size), value, stream)
+
+
+@call("cudaMemset2D")
+def fill_rows(runtime: Runtime, to: int, pitch: int, value: Int32, width: int, height: int) -> None:
+    _fill(runtime, Rows(to, width, pitch, height), value, None)
+
+
+@call("cudaMemset2DAsync")
+def fill_rows_async(
+    runtime: Runtime, to: int, pitch: int, value: Int32, width: int, height: int, stream: int
+) -> None:
+    _fill(runtime, Rows(to, width, pitch, height), value, stream)

@@ -1,0 +1,123 @@
+"""What a thread can ask of the host in the middle of a kernel: printf, assert, malloc and free."""
+
+import ctypes
+import itertools
+import re
+import struct
+from collections.abc import Iterator
+
+from academy.simulator.allocations import Kind
+from academy.simulator.diagnosis.control import unsupported
+from academy.simulator.diagnosis.scene import make_finding
+from academy.simulator.layout import round_up
+from academy.simulator.lowering.steering import SERVICES
+from academy.simulator.native import Event, core, libc, write_stream
+from academy.simulator.runtime.state import Runtime
+
+_CONVERSION = re.compile(
+    rb"%([-+ #0]*(?:\*|\d*)(?:\.(?:\*|\d*))?)(hh?|ll?|[zjt]|)([diuoxXcpsaAeEfFgG%])"
+)
+_LONGEST_TEXT = 1 << 16
+_HEAP_LIMIT = 2
+
+
+def serve(runtime: Runtime, event: Event) -> int:
+    handler = {"printf": _printf, "assert": _assert, "malloc": _malloc, "free": _free}
+    return handler[SERVICES[event.place.id]](runtime, event)
+
+
+def _string(address: int) -> bytes:
+    characters: Iterator[int] = (
+        core().sim_peek(at, 1) for at in range(address, address + _LONGEST_TEXT)
+    )
+    return bytes(itertools.takewhile(bool, characters)) if address else b"(null)"
+
+
+def _format(text: bytes, arguments: int) -> tuple[bytes, int]:
+    """The output, and how many arguments it took from the buffer where nvcc packs them."""
+    taken = 0
+
+    def take(size: int) -> int:
+        nonlocal arguments, taken
+        arguments, taken = round_up(arguments, size) + size, taken + 1
+        return int(core().sim_peek(arguments - size, size))
+
+    def convert(found: re.Match[bytes]) -> bytes:
+        layout, length, letter = found.groups()
+        if letter == b"%":
+            return letter
+        values: list[object] = [ctypes.c_int(take(4)) for _ in range(layout.count(b"*"))]
+        if letter == b"s":
+            values.append(_string(take(8)))
+        elif letter in b"aAeEfFgG":
+            values.append(ctypes.c_double(struct.unpack("d", struct.pack("Q", take(8)))[0]))
+        else:
+            wide = letter == b"p" or length[:1] not in (b"", b"h")
+            values.append(ctypes.c_uint64(take(8 if wide else 4)))
+        out = ctypes.create_string_buffer(_LONGEST_TEXT)
+        libc().snprintf(out, ctypes.c_size_t(len(out)), found[0], *values)
+        return out.value
+
+    return _CONVERSION.sub(convert, text), taken
+
+
+def _printf(runtime: Runtime, event: Event) -> int:
+    text, taken = _format(_string(event.values[0]), event.values[1])
+    work = runtime.timeline.work_at(event.who.time)
+    assert work
+    runtime.unflushed.append((work, text))
+    runtime.printed += len(text)
+    if runtime.printed > runtime.limits.output_bytes:
+        what = f"more than {runtime.limits.output_bytes >> 20} MiB of output from kernels"
+        advice = "Print from fewer threads, or try a smaller size."
+        runtime.halt(unsupported(what, runtime.scene.actor(event.who).site("prints here"), advice))
+        core().sim_stop()
+    return taken
+
+
+def _assert(runtime: Runtime, event: Event) -> int:
+    if not runtime.fault:
+        condition, file, function = (_string(event.values[i]) for i in (0, 1, 3))
+        actor = runtime.scene.actor(event.who)
+        block, thread = (
+            ",".join(map(str, each or ())).encode() for each in (actor.block, actor.thread)
+        )
+        write_stream(
+            "stderr",
+            b"%s:%d: %s: block: [%s], thread: [%s] Assertion `%s` failed.\n"
+            % (file, event.values[2], function, block, thread, condition),
+        )
+        message = f"{actor.title} fails the assertion `{condition.decode(errors='replace')}`."
+        advice = "The launch ends here, and later runtime calls return cudaErrorAssert."
+        runtime.ledger.add(make_finding("assertion", message, advice, actor.site("fails it")))
+    runtime.fault = "Assert"
+    core().sim_stop()
+    return 0
+
+
+def _malloc(runtime: Runtime, event: Event) -> int:
+    size = event.values[0]
+    fits = 0 < size <= runtime.device_limits[_HEAP_LIMIT] - runtime.heap_bytes
+    allocation = runtime.allocations.allocate(size, Kind.HEAP) if fits else None
+    runtime.heap_bytes += size if allocation else 0
+    return allocation.address if allocation else 0
+
+
+def _free(runtime: Runtime, event: Event) -> int:
+    address = event.values[0]
+    allocation = runtime.allocations.find(address)
+    if allocation and (allocation.address, allocation.kind, allocation.freed_at) == (
+        address,
+        Kind.HEAP,
+        None,
+    ):
+        runtime.allocations.free(allocation)
+        runtime.heap_bytes -= allocation.size
+    elif address:
+        actor = runtime.scene.actor(event.who)
+        message = (
+            f"{actor.title} frees a pointer that is not a live result of `malloc` in a kernel."
+        )
+        advice = "Let exactly one thread free each block of memory."
+        runtime.ledger.add(make_finding("invalid-pointer", message, advice, actor.site("frees it")))
+    return 0

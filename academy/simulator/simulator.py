@@ -1,0 +1,193 @@
+"""The simulator's front door."""
+
+import atexit
+import ctypes
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from academy.errors import AcademyError
+from academy.simulator.allocations import Kind
+from academy.simulator.counters import CALL_COUNTERS
+from academy.simulator.native import CallHandler, EventHandler, core, libc
+from academy.simulator.records import Dim3, Finding, Launch, Limits, Report
+from academy.simulator.runtime import Runtime, dispatch
+from academy.simulator.runtime.copies import UNWRITTEN
+from academy.simulator.runtime.execution import on_event
+from academy.simulator.runtime.state import CudaError, Observers
+from academy.simulator.timeline import Stream, Work
+
+_UNKNOWN_ERROR = 999
+
+
+class Simulator:
+    """One simulated A100. A process can have one open at a time.
+
+    Findings name lines in `user_files` (files or folders) by preference. With `trace_block`, each
+    launch keeps that block's accesses. The observers are called as things happen.
+    """
+
+    _open: ClassVar["Simulator | None"] = None
+
+    def __init__(
+        self,
+        *,
+        limits: Limits | None = None,
+        trace_block: Dim3 | None = None,
+        user_files: Sequence[Path] = (),
+        on_finding: Callable[[Finding], None] | None = None,
+        on_launch: Callable[[Launch], None] | None = None,
+        on_progress: Callable[[str, int, int], None] | None = None,
+    ) -> None:
+        if Simulator._open:
+            raise AcademyError("A simulator is open in this process already. Close it first.")
+        observers = Observers(on_finding, on_launch, on_progress, trace_block)
+        self._runtime = runtime = Runtime(limits or Limits(), user_files, observers)
+        self._libraries: dict[Path, ctypes.CDLL] = {}
+        self._on_event = EventHandler(self._guarded(lambda event: on_event(runtime, event[0])))
+        self._on_call = CallHandler(self._guarded(lambda name, raw: dispatch(runtime, name, raw)))
+        core().sim_open(self._on_event)
+        core().sim_set_runtime(self._on_call)
+        runtime.start_afresh()  # Building the core is not on the program's clock.
+        Simulator._open = self
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if Simulator._open is self:
+            Simulator._open = None
+            atexit.unregister(self.close)
+            for allocation in self._runtime.allocations.live():
+                self._runtime.allocations.free(allocation)
+            core().sim_set_runtime(None)
+            core().sim_close()
+
+    @property
+    def limits(self) -> Limits:
+        return self._runtime.limits
+
+    @limits.setter
+    def limits(self, limits: Limits) -> None:
+        self._runtime.limits = limits
+
+    def catch_host_faults(self) -> None:
+        """Takes over SIGSEGV, to explain a crash before the process dies of it, and to see the
+        host touch managed or pinned memory too early."""
+        core().sim_catch_host_faults()
+
+    def load(self, path: Path) -> ctypes.CDLL:
+        """A build for `simulator_target`. Its kernels run here when its functions are called."""
+        if path not in self._libraries:
+            # A copy, since a library that is loaded again would not register its kernels again.
+            with tempfile.TemporaryDirectory() as folder:
+                copy = shutil.copy(path, folder)
+                self._runtime.scene.sources.originals[str(copy)] = path
+                self._libraries[path] = ctypes.CDLL(copy)
+            self._raise_failure()
+        return self._libraries[path]
+
+    def run_main(self, path: Path, argv: Sequence[str]) -> int:
+        """The process becomes the program's: it ends if the program exits or hits a limit."""
+        self._runtime.on_halt = self._end_process
+        main = self.load(path).academy_main
+        status = main(len(argv), (ctypes.c_char_p * (len(argv) + 1))(*map(os.fsencode, argv)))
+        libc().fflush(None)
+        self._raise_failure()
+        return int(status)
+
+    def create_stream(self) -> int:
+        """One that does not wait for the default stream."""
+        return self._runtime.new_stream(blocking=False).handle
+
+    def synchronize(self, stream: int | None = None) -> None:
+        runtime = self._runtime
+        with suppress(CudaError):  # What a kernel died of is a finding already.
+            runtime.wait(
+                None if stream is None else runtime.timeline.position(runtime.stream(stream))
+            )
+        self._raise_failure()
+
+    def upload(self, array: NDArray[Any], *, name: str = "", initialized: bool = True) -> int:
+        """The address of a copy. If not `initialized`, it has the bytes but counts as unwritten."""
+        data, allocations = np.ascontiguousarray(array), self._runtime.allocations
+        fits = allocations.live_bytes + data.nbytes <= self.limits.device_bytes
+        allocation = allocations.allocate(data.nbytes, Kind.DEVICE) if fits else None
+        if allocation is None:
+            limit = f"{self.limits.device_bytes >> 20:,} MiB"
+            raise AcademyError(f"The arrays exceed the simulator's {limit}. Try a smaller size.")
+        allocation.name, allocation.shape = name, data.shape if data.size else ()
+        self._copy(
+            allocation.address, data.ctypes.data, data.nbytes, 0 if initialized else UNWRITTEN
+        )
+        return allocation.address
+
+    def download(self, address: int, *, like: NDArray[Any]) -> NDArray[Any]:
+        """It waits for nothing, so unsynchronised work that touches the array is a race."""
+        array = np.zeros(like.shape, like.dtype)
+        allocation = self._runtime.allocations.find(address)
+        if allocation and allocation.freed_at is None:
+            size = min(array.nbytes, allocation.address + allocation.size - address)
+            self._copy(array.ctypes.data, address, size, 0)
+        return array
+
+    def free(self, address: int) -> None:
+        allocation = self._runtime.allocations.find(address)
+        if allocation and allocation.freed_at is None:
+            self._runtime.allocations.free(allocation)
+
+    def take_report(self) -> Report:
+        """All since the last report. The limits start again, and a kernel's death is forgotten."""
+        self.synchronize()
+        runtime = self._runtime
+        calls = {name: runtime.calls[name] for name in CALL_COUNTERS}
+        report = Report(
+            runtime.ledger.take(), runtime.launches, runtime.timeline.take_operations(), calls
+        )
+        runtime.start_afresh()
+        return report
+
+    def _copy(self, to: int, source: int, size: int, flags: int) -> None:
+        stream, runtime = Stream(0, blocking=False), self._runtime
+        work = Work(
+            "copy", "", (), lambda _: core().sim_copy(to, source, size, flags), by_user=False
+        )
+        runtime.timeline.submit(stream, work)
+        runtime.timeline.wait(stream.point)
+        runtime.ledger.settle()
+
+    def _guarded(self, handler: Callable[..., int]) -> Callable[..., int]:
+        """An exception cannot cross native code, so it stops the simulation and waits."""
+        runtime = self._runtime
+
+        def guarded(*arguments: object) -> int:
+            try:
+                return handler(*arguments)
+            except BaseException as error:
+                runtime.failure, runtime.halted = runtime.failure or error, True
+                runtime.on_halt = None
+                core().sim_stop()
+                return _UNKNOWN_ERROR
+
+        return guarded
+
+    def _raise_failure(self) -> None:
+        failure, self._runtime.failure = self._runtime.failure, None
+        if failure:
+            raise failure
+
+    def _end_process(self) -> None:
+        self._runtime.flush_output()
+        libc().fflush(None)
+        os._exit(1)

@@ -1,0 +1,139 @@
+"""Making a profile. The user's code runs in a worker process."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from academy.backends.watchdog import ProcessLimits
+from academy.backends.worker import Listener, Worker
+from academy.course import Exercise
+from academy.errors import AcademyError
+from academy.grading.answer import Answer
+from academy.grading.calls import budget_trial, simulate_trials
+from academy.grading.compare import Trial, draw
+from academy.grading.includes import included_files
+from academy.grading.metrics import measure
+from academy.grading.outcome import Outcome, distinct
+from academy.grading.run import Program
+from academy.problems.base import KernelProblem
+from academy.profiling.profile import Profile
+from academy.simulator.records import Dim3, Launch
+from academy.toolchain import Build, Resources, ptx_resources
+
+_SECONDS = 60
+#: The simulator's own timeout names the loop, so it has to come first.
+_PROGRAM_LIMITS = ProcessLimits(seconds=_SECONDS + 2)
+#: A trace takes megabytes. Past this many launches only a kernel's first one keeps it.
+_MOST_TRACES = 16
+_MOST_FLOPS, _MOST_BYTES = 1 << 30, 1 << 27
+
+
+def profile_exercise(
+    exercise: Exercise,
+    source: Path,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    block: Dim3 = (0, 0, 0),
+) -> Profile:
+    """Call `source` once, on the case where budgets are measured, and trace `block`.
+
+    `sizes`, such as `{"m": 64}`, changes that case. A wrong answer is profiled all the same.
+    Raises CompileError, or AcademyError if no kernel is launched.
+    """
+    answer = Answer(exercise, source.resolve())
+    problem = answer.problem
+    if not isinstance(problem, KernelProblem):
+        if sizes:
+            raise AcademyError(f"{exercise.name} is a whole program, so it has no sizes to set.")
+        profile = _run_main(answer.source, answer.build_for_simulator(), (), block)
+        return replace(profile, exercise=exercise)
+    trial, built = _trial(problem, sizes or {}), answer.build_for_simulator()
+    outcome, report = simulate_trials(answer.source, built.path, [trial], trace_block=block)
+    failure = outcome.failure
+    # A call that crashes or throws leaves no report, and so no count of launches.
+    if report.calls and not report.launches and not outcome.findings:
+        raise _nothing_launched(source)
+    measured = bool(report.launches) and not outcome.final_finding
+    return Profile(
+        answer.source,
+        tuple(report.launches),
+        tuple(distinct(outcome.findings)),
+        _resources(built, report.launches),
+        block,
+        exercise,
+        case=", ".join(f"{name}={size}" for name, size in trial.case.sizes.items()),
+        metrics=measure(trial, report.launches) if measured else {},
+        budgets=exercise.budgets if measured and trial.case == problem.budget_case else (),
+        failure=f"At {failure.case}: {failure.reason}" if failure else None,
+        mismatch=failure.mismatch if failure else None,
+        output=failure.output if failure else "",
+    )
+
+
+def profile_program(path: Path, args: Sequence[str] = (), *, block: Dim3 = (0, 0, 0)) -> Profile:
+    """Run a file that has a `main`, for at most a minute, and trace `block` of its launches.
+
+    Raises CompileError, or AcademyError if no kernel is launched.
+    """
+    return _run_main(path.resolve(), Program(path).build(None), args, block)
+
+
+def _trial(problem: KernelProblem, sizes: Mapping[str, int]) -> Trial:
+    usual = problem.budget_case
+    if not sizes:
+        return budget_trial(problem)
+    if not sizes.keys() <= usual.sizes.keys() or min(sizes.values()) < 1:
+        raise AcademyError(f"The sizes are {', '.join(usual.sizes)}, and each is at least 1.")
+    case = replace(usual, sizes={**usual.sizes, **sizes})
+    if problem.flops(case) > _MOST_FLOPS or problem.traffic(case) > _MOST_BYTES:
+        raise AcademyError(
+            f"{case} is too large to profile: the limits are {_MOST_FLOPS:,} FLOPs and "
+            f"{_MOST_BYTES >> 20} MiB."
+        )
+    return draw(problem, case, 0)
+
+
+def _run_main(source: Path, built: Build, args: Sequence[str], block: Dim3) -> Profile:
+    outcome = Outcome()
+    launches: list[Launch] = []
+
+    def keep(launch: Launch) -> None:
+        traced = len(launches) < _MOST_TRACES or launch.kernel not in outcome.kernels
+        outcome.kernels.add(launch.kernel)
+        launches.append(launch if traced else replace(launch, trace=()))
+
+    with Worker(_PROGRAM_LIMITS, Listener(outcome.add_finding, keep)) as worker:
+        worker.open_simulator(included_files(source), seconds=_SECONDS, trace_block=block)
+        ending = worker.run_program(built.path, args)
+        output = "".join(worker.take_output())
+    failed = ending.status or ending.breach
+    if not (launches or outcome.findings or failed):
+        raise _nothing_launched(source)
+    return Profile(
+        source,
+        tuple(launches),
+        tuple(distinct(outcome.findings)),
+        _resources(built, launches),
+        block,
+        failure=f"The program {ending}." if failed else None,
+        output=output,
+    )
+
+
+def _nothing_launched(source: Path) -> AcademyError:
+    return AcademyError(
+        f"{source.name} launched no kernel, so there is nothing to profile yet. "
+        "Write a kernel and launch it with <<<grid, block>>>; it need not be right."
+    )
+
+
+def _resources(built: Build, launches: Sequence[Launch]) -> dict[str, Resources]:
+    """From the PTX that ran: a second build would name kernels in unnamed namespaces otherwise."""
+    modules = re.findall(rb"\.version \d+\.\d+\s+\.target [^\0]+", built.path.read_bytes())
+    return {
+        symbol: ptx_resources(ptx.decode("latin-1"), symbol)[symbol]
+        for symbol in {launch.symbol for launch in launches}
+        for ptx in modules
+        if re.search(rb"\.entry\s+%s\s*\(" % re.escape(symbol.encode()), ptx)
+    }

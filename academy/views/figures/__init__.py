@@ -1,0 +1,24 @@
+"""Pictures computed from a kernel's trace, a verdict or recorded timings.
+
+Each function returns a `Figure` that also holds the numbers it shows, or raises AcademyError
+if there is nothing to draw.
+"""
+
+from academy.views.figures.banks import banks
+from academy.views.figures.elements import footprint, wrong_elements
+from academy.views.figures.figure import Figure
+from academy.views.figures.ladder import ladder
+from academy.views.figures.race import race
+from academy.views.figures.roofline import roofline
+from academy.views.figures.sectors import sectors
+
+__all__ = [
+    "Figure",
+    "banks",
+    "footprint",
+    "ladder",
+    "race",
+    "roofline",
+    "sectors",
+    "wrong_elements",
+]

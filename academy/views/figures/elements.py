@@ -1,0 +1,235 @@
+"""Maps of arrays: the elements that one block touches, and those that came out wrong."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from academy.errors import AcademyError
+from academy.grading import Verdict
+from academy.profiling import Profile
+from academy.simulator.names import short_name
+from academy.simulator.records import Array, Launch
+from academy.views.figures.canvas import (
+    AMBER,
+    BLUE,
+    FAINT,
+    INK,
+    LEFT,
+    RIGHT,
+    SPAN,
+    Canvas,
+    Paint,
+    clip,
+    plural,
+)
+from academy.views.figures.figure import Figure
+from academy.views.figures.requests import LANES, Traced
+
+Mask = NDArray[np.bool_]
+
+#: The simulator keeps no more of a block's requests than this.
+_TRACE_LIMIT = 20_000
+_MOST_ARRAYS = 6
+_LARGEST_CELL, _THINNEST = 26, 22
+#: The smallest mark that can be seen. Finer elements are pooled.
+_GRAIN = 1.5
+
+
+@dataclass(frozen=True)
+class Footprint(Figure):
+    #: How many distinct elements, by array. Arrays with none are left out.
+    read: dict[str, int]
+    written: dict[str, int]
+    #: False if the trace ended before the block did.
+    complete: bool
+
+
+@dataclass(frozen=True)
+class WrongElements(Figure):
+    array: str
+    shape: tuple[int, ...]
+    wrong: int
+    first: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Touched:
+    name: str
+    read: Mask
+    written: Mask
+
+
+def footprint(
+    traced: Traced,
+    *,
+    warp: int | None = None,
+    thread: int | None = None,
+    shapes: Mapping[str, tuple[int, int]] | None = None,
+) -> Footprint:
+    """The global memory that the traced block touches, or one of its warps or threads.
+
+    `thread` counts with x fastest. `shapes` gives rows and columns to arrays from cudaMalloc.
+    """
+    launch = traced.main_launch if isinstance(traced, Profile) else traced
+    who, threads = "One block", range(math.prod(launch.block))
+    if thread is not None:
+        who, threads = f"Thread {thread}", range(thread, thread + 1)
+    elif warp is not None:
+        who, threads = f"Warp {warp}", range(warp * LANES, (warp + 1) * LANES)
+    arrays = {i: array for i, array in enumerate(launch.arrays) if array.space == "global"}
+    names = [array.name for array in arrays.values()]
+    if not set(shapes or {}) <= set(names):
+        raise AcademyError(f"`shapes` may name only these arrays: {', '.join(names)}.")
+    maps = [_touched(launch, i, _shape(a, shapes or {}), threads) for i, a in arrays.items()]
+    maps = [each for each in maps if each.read.any() or each.written.any()]
+    if not maps:
+        raise AcademyError(f"The trace holds no global load or store by {who.lower()}.")
+    read = {m.name: int(m.read.sum()) for m in maps if m.read.any()}
+    written = {m.name: int(m.written.sum()) for m in maps if m.written.any()}
+    complete = len(launch.trace) < _TRACE_LIMIT
+    least = "" if complete else "at least "
+    canvas = Canvas(
+        f"{who} reads {least}{plural(sum(read.values()), 'element')} and writes "
+        f"{least}{sum(written.values()):,}"
+    )
+    canvas.note(
+        f"{short_name(launch.kernel)} runs {plural(math.prod(launch.grid), 'block')} of "
+        f"{plural(math.prod(launch.block), 'thread')}."
+    )
+    if _is_product(maps):
+        _draw_product(canvas, *maps)
+    else:
+        for each in maps[:_MOST_ARRAYS]:
+            width, height = _fit(each.read.shape, SPAN, 150)
+            canvas.y = _panel(canvas, each, LEFT, canvas.y, width, height) + 8
+    canvas.legend((BLUE, "only read"), (AMBER, "written"), (FAINT, "not touched"))
+    if len(maps) > _MOST_ARRAYS:
+        canvas.note(f"Not drawn: {', '.join(each.name for each in maps[_MOST_ARRAYS:])}.")
+    if not complete:
+        canvas.note(f"The trace ends after {_TRACE_LIMIT:,} requests. A smaller size shows all.")
+    if launch.counters.get("global_atomics"):
+        canvas.note("Atomics are not traced, so they are not shown.")
+    return Footprint(canvas.finish(), read, written, complete)
+
+
+def wrong_elements(failed: Verdict | Profile) -> WrongElements:
+    """Where the output of the failing case differs from the reference."""
+    mismatch = failed.mismatch
+    if mismatch is None:
+        raise AcademyError("There is no wrong array to draw: this run compared none that differs.")
+    wrong, name = np.atleast_1d(mismatch.wrong), mismatch.name
+    count, flat = int(wrong.sum()), int(wrong.argmax())
+    first = tuple(map(int, np.unravel_index(flat, wrong.shape)))
+    canvas = Canvas(
+        f"{count:,} of {plural(wrong.size, 'element')} of {name} "
+        f"{'is' if count == 1 else 'are'} wrong"
+    )
+    canvas.note(
+        f"The first is {name}{''.join(f'[{i}]' for i in first)}, which is "
+        f"{mismatch.got.flat[flat]:.8g} and should be {mismatch.expected.flat[flat]:.8g}."
+    )
+    grid = wrong.reshape(-1, wrong.shape[-1])
+    (rows, columns), x, y = grid.shape, LEFT + 62 * (len(grid) > 1), canvas.y + 20
+    width, height = _fit(grid.shape, RIGHT - x, 260)
+    pooled = _draw_map(canvas, (x, y, width, height), (grid, AMBER))
+    noun = "column" if wrong.ndim > 1 else "element"
+    canvas.text(x, y - 10, f"{noun} 0" + f" to {columns - 1:,}" * (columns > 1))
+    if rows > 1:
+        canvas.text(x - 6, y + 6, "row 0", align="right")
+        canvas.text(x - 6, y + height - 6, f"row {rows - 1:,}", align="right")
+    canvas.y = y + height + 8
+    canvas.legend((AMBER, "holds a wrong element" if pooled else "wrong"), (FAINT, "right"))
+    return WrongElements(canvas.finish(), name, wrong.shape, count, first)
+
+
+def _shape(array: Array, shapes: Mapping[str, tuple[int, int]]) -> tuple[int, int]:
+    length = array.size // (array.element_size or 1)
+    shape = shapes.get(array.name) or array.shape or (length,)
+    if math.prod(shape) != length or min(shape) < 0:
+        raise AcademyError(f"{array.name} has {length:,} elements, which do not make {shape}.")
+    return math.prod(shape[:-1]), shape[-1]
+
+
+def _touched(launch: Launch, index: int, shape: tuple[int, int], threads: range) -> _Touched:
+    array = launch.arrays[index]
+    size, masks = array.element_size or 1, np.zeros((2, math.prod(shape)), bool)
+    for request in launch.trace:
+        if request.array == index:
+            first = request.warp * LANES
+            lanes = slice(max(threads.start - first, 0), max(threads.stop - first, 0))
+            starts = np.array([at for at in request.offsets[lanes] if at >= 0], int)
+            elements = (starts[:, None] + np.arange(0, request.width, size)) // size
+            masks[int(request.store), elements[elements < masks.shape[1]]] = True
+    return _Touched(array.name, masks[0].reshape(shape), masks[1].reshape(shape))
+
+
+def _is_product(maps: list[_Touched]) -> bool:
+    if len(maps) != 3 or maps[0].written.any() or maps[1].written.any():
+        return False
+    (m, k), (inner, n), result = (each.read.shape for each in maps)
+    return k == inner and result == (m, n) and max(m, n, k) <= 4 * min(m, n, k)
+
+
+def _draw_product(canvas: Canvas, a: _Touched, b: _Touched, c: _Touched) -> None:
+    """As textbooks lay it out, so that rows of A and columns of B point at their part of C."""
+    (m, k), n = a.read.shape, b.read.shape[1]
+    scale = min((SPAN - 16) / (k + n), 330 / (k + m), 250 / k)
+    x = LEFT + max(k * scale + 16, 150)
+    scale = min(scale, (RIGHT - x) / n)
+    y = _panel(canvas, b, x, canvas.y, n * scale, k * scale) + 4
+    _panel(canvas, a, LEFT, y, k * scale, m * scale)
+    canvas.y = _panel(canvas, c, x, y, n * scale, m * scale) + 8
+
+
+def _panel(
+    canvas: Canvas, each: _Touched, x: float, y: float, width: float, height: float
+) -> float:
+    """Returns where it ends."""
+    rows, columns = each.read.shape
+    size = f"{rows:,} × {columns:,}" if rows > 1 else plural(columns, "element")
+    deeds = (("reads", each.read), ("writes", each.written))
+    counts = ", ".join(f"{verb} {mask.sum():,}" for verb, mask in deeds if mask.any())
+    canvas.text(x, y + 9, f"{clip(each.name, 30)}: {size}", bold=True)
+    canvas.text(x, y + 24, counts)
+    canvas.describe(f"Of {each.name} ({size}) it {counts}")
+    _draw_map(canvas, (x, y + 34, width, height), (each.read, BLUE), (each.written, AMBER))
+    return y + 34 + height
+
+
+def _fit(shape: tuple[int, ...], width: float, height: float) -> tuple[float, float]:
+    rows, columns = shape
+    scale = min(_LARGEST_CELL, width / columns, height / rows)
+    return max(columns * scale, _THINNEST), max(rows * scale, _THINNEST)
+
+
+def _draw_map(
+    canvas: Canvas, frame: tuple[float, float, float, float], *layers: tuple[Mask, Paint]
+) -> bool:
+    """Returns whether a mark stands for several elements."""
+    x, y, width, height = frame
+    shape = layers[0][0].shape
+    rows, columns = min(shape[0], int(height / _GRAIN)), min(shape[1], int(width / _GRAIN))
+    down, across = height / rows, width / columns
+    canvas.box(*frame, FAINT)
+    for mask, paint in layers:
+        # One marked element marks its pool, so that a lone one does not vanish.
+        pools = np.logical_or.reduceat(mask, np.arange(rows) * shape[0] // rows, axis=0)
+        pools = np.logical_or.reduceat(pools, np.arange(columns) * shape[1] // columns, axis=1)
+        boxes = []
+        for _, band in groupby(range(rows), key=lambda row: pools[row].tobytes()):
+            top, *rest = band
+            edges = np.flatnonzero(np.diff(pools[top], prepend=False, append=False))
+            boxes += [
+                (x + start * across, y + top * down, (end - start) * across, (len(rest) + 1) * down)
+                for start, end in edges.reshape(-1, 2)
+            ]
+        canvas.boxes(boxes, paint)
+    if min(down, across) >= 5:
+        lines = [(x, y + row * down - 0.3, width, 0.6) for row in range(1, rows)]
+        lines += [(x + column * across - 0.3, y, 0.6, height) for column in range(1, columns)]
+        canvas.boxes(lines, Paint(INK, 0.25))
+    return (rows, columns) != shape

@@ -1,0 +1,168 @@
+"""Arithmetic intensity against recorded speed, under ceilings that were measured too."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from academy.course import load_course
+from academy.errors import AcademyError
+from academy.problems.base import COPY_BASELINE
+from academy.profiling import Profile
+from academy.results import Recording, load_results
+from academy.views.figures.canvas import (
+    AMBER,
+    BLUE,
+    FAINT,
+    INK,
+    LEFT,
+    Canvas,
+    Paint,
+    clip,
+    rounded,
+)
+from academy.views.figures.figure import Figure
+
+_X0, _X1, _HEIGHT = LEFT + 30, LEFT + 292, 240
+_LABEL_PITCH = 15
+
+
+@dataclass(frozen=True)
+class Roofline(Figure):
+    device: str
+    peak_tflops: float
+    bandwidth_gbs: float
+    #: The intensity at which the two ceilings meet.
+    ridge: float
+    #: FLOPs for each byte that threads request: by exercise for solutions, else by file name.
+    intensities: dict[str, float]
+    #: Only for reference solutions, since nothing else was timed.
+    tflops: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """Whole decades, from `start` to `end` on the page."""
+
+    low: int
+    high: int
+    start: float
+    end: float
+
+    def __call__(self, value: float) -> float:
+        along = (math.log10(value) - self.low) / (self.high - self.low)
+        return self.start + along * (self.end - self.start)
+
+    @property
+    def ticks(self) -> list[float]:
+        return [10.0**power for power in range(self.low, self.high + 1)]
+
+
+def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
+    """A reference solution is a dot at its recorded speed. Any other file is an upright line."""
+    recording = results or load_results()
+    peak, bandwidth = _ceilings(recording)
+    timed = {result.exercise for result in recording.results}
+    intensities, tflops, cases = {}, {}, {}
+    for profile in profiles:
+        exercise, name = profile.exercise, profile.file.name
+        if not profile.intensity:
+            raise AcademyError(
+                f"{name} needs FLOPs and global bytes to have a place on a roofline."
+            )
+        if exercise and profile.file == exercise.solution.resolve() and exercise.name in timed:
+            name, result = exercise.name, recording.result(exercise.name)
+            tflops[name] = result.flops / result.seconds / 1e12
+            cases[f"counted at {profile.case} and timed at {result.case}"] = None
+        intensities[name] = profile.intensity
+    ridge = peak / bandwidth
+    canvas = Canvas(_title(intensities, ridge))
+    canvas.note(
+        f"Ceilings recorded on an {recording.device}: its best cuBLAS fp32 rate, "
+        f"{rounded(peak)} TFLOP/s, and its copy bandwidth, {bandwidth * 1e3:,.0f} GB/s."
+    )
+    _draw(canvas, peak, bandwidth, intensities, tflops)
+    caveats = [
+        "Bytes are those that threads request. Caches serve many of them without DRAM, so a "
+        "kernel can sit above the slope."
+    ]
+    if cases:
+        caveats.append(f"Dots are reference solutions, {'; '.join(cases)}.")
+    if len(tflops) < len(intensities):
+        caveats.append("A dashed line is a file that was counted, but not timed.")
+    if any(profile.counters["tensor_flops"] for profile in profiles):
+        caveats.append("Tensor cores are not bound by the fp32 ceiling.")
+    canvas.note(" ".join(caveats))
+    return Roofline(
+        canvas.finish(), recording.device, peak, bandwidth * 1e3, ridge, intensities, tflops
+    )
+
+
+def _ceilings(recording: Recording) -> tuple[float, float]:
+    """In TFLOP/s and TB/s."""
+    fp32 = {exercise.name for exercise in load_course().exercises if exercise.problem == "sgemm"}
+    rows = recording.results
+    rates = [row.flops / row.baseline_seconds for row in rows if row.exercise in fp32]
+    copies = [row.bytes / row.baseline_seconds for row in rows if row.baseline == COPY_BASELINE]
+    if not rates or not copies:
+        raise AcademyError(
+            "A roofline needs a recording with both cuBLAS and a device copy in it, "
+            "as `academy bench 01` makes."
+        )
+    return max(rates) / 1e12, max(copies) / 1e12
+
+
+def _title(intensities: dict[str, float], ridge: float) -> str:
+    needed = f"the card needs {rounded(ridge)} to outrun its DRAM"
+    if not intensities:
+        return f"Below {rounded(ridge)} FLOPs a byte, memory limits this card"
+    low, high = min(intensities.values()), max(intensities.values())
+    span = rounded(low) if rounded(low) == rounded(high) else f"{rounded(low)} to {rounded(high)}"
+    return f"{span} FLOPs a byte requested; {needed}"
+
+
+def _scale(values: Sequence[float], start: float, end: float) -> _Scale:
+    low, high = math.log10(min(values) / 1.1), math.log10(max(values) * 1.1)
+    return _Scale(math.floor(low), math.ceil(high), start, end)
+
+
+def _draw(
+    canvas: Canvas,
+    peak: float,
+    bandwidth: float,
+    intensities: dict[str, float],
+    tflops: dict[str, float],
+) -> None:
+    canvas.text(LEFT, canvas.y + 8, "TFLOP/s", bold=True)
+    top, ridge = canvas.y + 26, peak / bandwidth
+    bottom = top + _HEIGHT
+    x = _scale([ridge / 50, ridge * 2, *intensities.values()], _X0, _X1)
+    first, last = x.ticks[0], x.ticks[-1]
+    y = _scale([peak, first * bandwidth, *tflops.values()], bottom, top)
+    for tick in x.ticks:
+        canvas.line([(x(tick), top), (x(tick), bottom)], FAINT)
+        canvas.text(x(tick), bottom + 11, f"{tick:g}", align="center")
+    for tick in y.ticks:
+        canvas.line([(_X0, y(tick)), (_X1, y(tick))], FAINT)
+        canvas.text(_X0 - 5, y(tick), f"{tick:g}", align="right")
+    roof = [(x(first), y(first * bandwidth)), (x(ridge), y(peak)), (x(last), y(peak))]
+    canvas.polygon([*roof, (_X1, bottom), (_X0, bottom)], Paint(INK, 0.06))
+    canvas.line(roof, Paint(INK, 0.85), 2)
+    canvas.text(_X1, y(peak) - 11, "cuBLAS fp32", align="right")
+
+    # An untimed file is labelled where its line meets the roof.
+    heights = {n: tflops.get(n, min(peak, at * bandwidth)) for n, at in intensities.items()}
+    label_y = -math.inf
+    for name in sorted(heights, key=lambda name: -heights[name]):
+        here, level = x(intensities[name]), y(heights[name])
+        label_y = max(level, label_y + _LABEL_PITCH)
+        canvas.line([(here, level), (_X1 + 2, label_y), (_X1 + 6, label_y)], Paint(INK, 0.3), 0.7)
+        canvas.text(_X1 + 9, label_y, clip(name, 22), bold=name not in tflops)
+        speed = f", {rounded(tflops[name])} TFLOP/s" if name in tflops else ""
+        canvas.describe(f"{name}: {rounded(intensities[name])} FLOPs a byte{speed}")
+        if name not in tflops:
+            canvas.line([(here, level), (here, bottom)], AMBER, 2, dashed=True)
+    for name, rate in tflops.items():
+        canvas.dot(x(intensities[name]), y(rate), BLUE)
+    title = "FLOPs for each byte requested from global memory"
+    canvas.text(_X0, bottom + 28, title, bold=True)
+    canvas.y = max(bottom + 44, label_y + 14)

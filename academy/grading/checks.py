@@ -16,7 +16,7 @@ def wrong_answer(failure: Failure, where: str, findings: Sequence[Finding]) -> C
     """`where` continues "At CASE". A fault found on the way is the likely cause, so it leads."""
     lines = [f"At {failure.case}{where}: {failure.reason}"]
     if errors := faults(findings):
-        lines.insert(0, f"Start with the {_name(errors[0])}, which is the likely cause.")
+        lines.insert(0, f"Start with the {_name(errors[0])}, a likely cause.")
     return Check("correctness", "failed", "\n".join(lines))
 
 

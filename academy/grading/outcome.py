@@ -40,6 +40,9 @@ class Outcome:
 
     def fail(self, failure: Failure) -> None:
         """Record the failure, unless it only shows that the simulator could not run the case."""
+        if failure.mismatch:
+            # Without a line this only repeats that an output was not written, which is no cause.
+            self.findings = [f for f in self.findings if f.line or f.kind != "uninitialized"]
         final = self.final_finding
         if final is None:
             self.failure = failure

@@ -100,6 +100,8 @@ def run_program(
         run.failure = run.failure or (failure and f"Built with -G: {failure}")
     except CompileError as error:
         run.failure = error.log
+        if "undefined reference to `main'" in error.log:
+            run.failure = f"{program.source} has no `main`. An exercise's file is run by `grade`."
     return run
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from textwrap import indent
+from textwrap import fill, indent
 
 from rich.console import Console
 from rich.text import Text
@@ -38,7 +38,7 @@ def show_verdict(verdict: Verdict, console: Console | None = None) -> None:
     if findings:
         console.print()
     for check in verdict.checks:
-        console.print(_check(check))
+        console.print(_check(check, console.width if console.is_terminal else None))
     if verdict.output.strip():
         console.print("  In that case your code printed:", style="bold")
         console.print(indent(_clip(verdict.output, _MOST_OUTPUT_LINES), "    "))
@@ -96,8 +96,14 @@ def _gist(verdict: Verdict) -> str:
     return f"{names} ({'; '.join(notes)})" if verdict.status == "passed" and notes else names
 
 
-def _check(check: Check) -> Text:
-    first, _, rest = _clip(check.message, _MOST_MESSAGE_LINES).partition("\n")
+def _check(check: Check, width: int | None) -> Text:
+    message = _clip(check.message, _MOST_MESSAGE_LINES)
+    if width and check.name != "build":
+        room = max(width - len(_MARGIN), 30)
+        message = "\n".join(
+            fill(line, room, break_long_words=False) for line in message.split("\n")
+        )
+    first, _, rest = message.partition("\n")
     label = Text.assemble((f"  {check.status:<9}", _STYLES[check.status]), f"{check.name:<13}")
     if check.name == "build" and check.status == "failed":
         # nvcc's lines are long, and editors look for file names at the start of a line.

@@ -17,6 +17,7 @@ from academy.cli import (
     init,
     lab,
     list_,
+    profile,
     reset,
     run,
     stuck,
@@ -71,6 +72,7 @@ app.command("lab", rich_help_panel=_LEARN)(lab.lab)
 app.command("hint", rich_help_panel=_LEARN)(stuck.hint)
 app.command("solution", rich_help_panel=_LEARN)(stuck.solution)
 app.command("reset", rich_help_panel=_LEARN)(reset.reset)
+app.command("profile", rich_help_panel=_LEARN)(profile.profile)
 app.command("run", rich_help_panel=_TOOLS)(run.run)
 app.command("bench", rich_help_panel=_TOOLS)(bench.bench)
 app.command("check-course", rich_help_panel=_TOOLS)(check_course.check_course)

@@ -54,6 +54,11 @@ def profile_exercise(
     # A call that crashes or throws leaves no report, and so no count of launches.
     if report.calls and not report.launches and not outcome.findings:
         raise _nothing_launched(source)
+    if report.launches and not outcome.findings and not any(ln.arrays for ln in report.launches):
+        raise AcademyError(
+            f"The kernel in {source.name} touches no memory, so there is nothing to profile yet. "
+            "Make it load and store something; it need not be right."
+        )
     measured = bool(report.launches) and not outcome.final_finding
     return Profile(
         answer.source,

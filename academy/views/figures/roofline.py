@@ -81,10 +81,11 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
         f"{rounded(peak)} TFLOP/s, and its copy bandwidth, {bandwidth * 1e3:,.0f} GB/s."
     )
     _draw(canvas, peak, bandwidth, intensities, tflops)
-    caveats = [
-        "Bytes are those that threads request. Caches serve many of them without DRAM, so a "
-        "kernel can sit above the slope."
-    ]
+    caveats = ["Bytes are those that threads request, not DRAM's: caches serve many of them."]
+    if any(rate > intensities[name] * bandwidth for name, rate in tflops.items()):
+        caveats.append("That is how a kernel can sit above the slope.")
+    else:
+        caveats.append("So the slope is no hard limit.")
     if cases:
         caveats.append(f"Dots are reference solutions, {'; '.join(cases)}.")
     if len(tflops) < len(intensities):

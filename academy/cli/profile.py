@@ -1,0 +1,103 @@
+"""`academy profile`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from academy.cli.options import (
+    JsonOption,
+    WorkspaceOption,
+    _check_writable,
+    complete_exercise,
+    write_json,
+)
+from academy.errors import AcademyError
+
+if TYPE_CHECKING:
+    from academy.profiling import Profile
+
+
+def profile(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME|FILE.cu",
+            help="An exercise, such as sgemm-tiled, or a program with a `main`.",
+            autocompletion=complete_exercise,
+        ),
+    ],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The program's own arguments.")
+    ] = None,
+    solutions: Annotated[
+        bool, typer.Option("--solutions", help="Profile the reference solution.")
+    ] = False,
+    file: Annotated[
+        Path | None,
+        typer.Option("--file", metavar="F", help="Profile this file as the named exercise."),
+    ] = None,
+    html_out: Annotated[
+        Path | None,
+        typer.Option(
+            "--html",
+            metavar="OUT",
+            help="Also write one page with the source and its pictures.",
+            callback=_check_writable,
+        ),
+    ] = None,
+    json_out: JsonOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Show what each line of a kernel costs: sectors, bank conflicts and divergence.
+
+    It runs on the simulator, for at most a minute, so it needs no GPU and gives no times.
+    """
+    from academy.toolchain import CompileError
+    from academy.views.finding import printable
+    from academy.views.profile import show_profile
+
+    for out in filter(None, [html_out, json_out]):
+        if out.suffix == ".cu":
+            raise AcademyError(f"Will not write over the CUDA file {out}. Name another file.")
+    try:
+        result = _run(target, arguments or [], solutions, file, workspace)
+    except CompileError as error:
+        typer.echo(printable(error.log), err=True)
+        raise typer.Exit(1) from error
+    show_profile(result)
+    if json_out:
+        write_json(json_out, result.to_json())
+    if html_out:
+        from academy.views.profile_page import render_page
+
+        html_out.write_text(render_page(result), encoding="utf-8", errors="replace")
+        typer.echo(f"\nThe pictures are in {html_out}.")
+    raise typer.Exit(result.exit_status)
+
+
+def _run(
+    target: str, arguments: list[str], solutions: bool, file: Path | None, workspace: Path | None
+) -> "Profile":
+    from academy.course import Workspace, load_course
+    from academy.profiling import profile_exercise, profile_program
+
+    course, path = load_course(), Path(target)
+    if path.suffix:
+        if solutions or file:
+            raise AcademyError("--solutions and --file go with an exercise's name, not a file.")
+        for exercise in course.exercises:
+            # An answer has no `main`, and the file's name says which exercise calls it.
+            if path.name == exercise.stub.name and not arguments:
+                return profile_exercise(exercise, path)
+        return profile_program(path, arguments)
+    exercise = course.exercise(target)
+    if file and solutions:
+        raise AcademyError("Give --file or --solutions, not both.")
+    if arguments:
+        raise AcademyError(f"Arguments go with a FILE.cu. Profile {target} without them.")
+    if file or solutions:
+        return profile_exercise(exercise, file or exercise.solution)
+    space = Workspace(workspace)
+    space.init(course)
+    return profile_exercise(exercise, space.file(exercise))

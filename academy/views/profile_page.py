@@ -1,0 +1,63 @@
+"""A profile as one web page that needs no other file."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from academy.errors import AcademyError
+from academy.profiling import Profile
+from academy.simulator.records import Launch
+from academy.views import figures
+from academy.views import profile_listing as content
+from academy.views.finding import printable, render_finding
+
+_MOST_ARRAYS, _MOST_RACES = 6, 3
+
+
+def render_page(profile: Profile) -> str:
+    sections = content.sections(profile)
+    races = [finding for finding in profile.findings if finding.kind == "race"][:_MOST_RACES]
+    faults = [*(partial(figures.race, r) for r in races), partial(figures.wrong_elements, profile)]
+    on_card = [partial(figures.roofline, profile)] if profile.intensity else []
+    if profile.exercise:
+        on_card += [partial(figures.ladder, profile.exercise.name)]
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("profile_page.html").render(
+        title=profile.exercise.name if profile.exercise else profile.file.name,
+        subtitle=content.subtitle(profile),
+        failure=printable(profile.failure or ""),
+        findings=[render_finding(finding).plain for finding in profile.findings],
+        fault_figures=_those_that_apply(faults),
+        budgets_heading=content.budgets_heading(profile),
+        budgets=content.budget_rows(profile),
+        sections=[(section, _trace_figures(section.launch)) for section in sections],
+        left_out=content.left_out(profile, sections),
+        legend=content.legend(sections),
+        card_figures=_those_that_apply(on_card),
+    )
+
+
+def _trace_figures(launch: Launch) -> list[figures.Figure]:
+    """The block's footprint, and each array's costliest request."""
+    makers: list[Callable[[], figures.Figure]] = [partial(figures.footprint, launch)]
+    for space, draw in (("global", figures.sectors), ("shared", figures.banks)):
+        names = dict.fromkeys(array.name for array in launch.arrays if array.space == space)
+        makers += [partial(draw, launch, array=name) for name in list(names)[:_MOST_ARRAYS]]
+    return _those_that_apply(makers)
+
+
+def _those_that_apply(makers: Iterable[Callable[[], figures.Figure]]) -> list[figures.Figure]:
+    drawn = []
+    for make in makers:
+        with suppress(AcademyError):
+            drawn.append(make())
+    return drawn

@@ -35,6 +35,7 @@ _POINTER = re.compile(r"(?:0[xX]([fF0]+)\()?(?:generic\()?([\w$]+)\)?(?:\s*\+\s*
 class Function:
     id: int
     module: "Module"
+    name: str
     lowered: Lowered | None = None
     callees: set["Function"] = field(default_factory=set)
     #: The address and size of each shared array that it names.
@@ -81,7 +82,7 @@ class Module:
         self._variables: dict[Variable, Allocation] = {}
         self._shared_addresses: dict[Variable, int] = {}
         self._pending: list[str] = []
-        self._current = Function(-1, self)
+        self._current = Function(-1, self, "")
         self._packed = 0
 
     @cached_property
@@ -141,7 +142,7 @@ class Module:
         if name not in self._functions:
             if name not in self.outline.functions and name not in BUILTINS:
                 raise UnsupportedError(f"the device function `{demangle(name)}`")
-            self._functions[name] = Function(len(self.program.functions), self)
+            self._functions[name] = Function(len(self.program.functions), self, name)
             self.program.functions.append(self._functions[name])
             self._pending.append(name)
         return self._functions[name]
@@ -231,6 +232,11 @@ class Kernel:
     @cached_property
     def dynamic_name(self) -> str:
         return next(filter(None, (function.dynamic_name for function in self.reachable)), "")
+
+    @cached_property
+    def has_relaxed_loads(self) -> bool:
+        texts = (self.module.outline.functions.get(function.name) for function in self.reachable)
+        return any("ld.relaxed" in text.body for text in texts if text)
 
     @cached_property
     def launch_bound(self) -> int | None:

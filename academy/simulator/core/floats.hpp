@@ -9,7 +9,7 @@
 
 namespace sim {
 
-enum Rounding : u32 { kNearestEven, kTowardZero, kDown, kUp, kNearestAway };
+enum Rounding : u32 { kNearestEven, kTowardZero, kDown, kUp };
 
 template <u32 kExponentBits, u32 kFractionBits>
 struct Format {
@@ -17,6 +17,8 @@ struct Format {
   static constexpr u32 kNan = kSign - 1;
   static constexpr u32 kInfinity = kSign - (1u << kFractionBits);
   static constexpr i32 kBias = (1 << (kExponentBits - 1)) - 1;
+
+  static constexpr double kLeastNormal = __builtin_ldexp(1.0, 1 - kBias);
 
   static u32 encode(double x, u32 rounding = kNearestEven) {
     if (x != x) return kNan;
@@ -31,9 +33,9 @@ struct Format {
     const u64 kept = significand >> dropped, rest = significand - (kept << dropped);
     const u64 half = 1ull << (dropped - 1);
     const bool outward = rounding == (negative ? kDown : kUp);
-    const bool nearest = rounding == kNearestEven || rounding == kNearestAway;
-    const bool tie_goes_up = rounding == kNearestAway || (kept & 1);
-    const bool up = nearest ? rest > half || (rest == half && tie_goes_up) : outward && rest;
+    const bool nearest = rounding == kNearestEven;
+
+    const bool up = nearest ? rest > half || (rest == half && (kept & 1)) : outward && rest;
     const u64 magnitude = (u64(scale + kBias - 1) << kFractionBits) + kept + up;
     return sign | std::min<u64>(magnitude, nearest || outward ? kInfinity : kInfinity - 1);
   }
@@ -42,7 +44,7 @@ struct Format {
     const u32 magnitude = bits & kNan, widened = magnitude << (23 - kFractionBits);
     const float rescale = bit_cast<float>(u32(254 - kBias) << 23);
     // Scaling a host denormal is slow, and the format's own denormals would be one.
-    const float tiny = magnitude * std::ldexp(1.0f, 1 - kBias - i32(kFractionBits));
+    const float tiny = magnitude * float(kLeastNormal / (1 << kFractionBits));
     const float value = magnitude >= kInfinity            ? bit_cast<float>(widened | 0x7F800000)
                         : magnitude >> kFractionBits == 0 ? tiny
                                                           : bit_cast<float>(widened) * rescale;
@@ -52,15 +54,28 @@ struct Format {
 
 using Half = Format<5, 10>;
 using Bfloat = Format<8, 7>;
-using Tf32 = Format<8, 10>;
 
-// Single-precision operations return one NaN whatever went in.
-inline float tidy(float x) { return x == x ? x : bit_cast<float>(0x7FFFFFFF); }
-inline double tidy(double x) { return x; }
+// Single-precision operations return one NaN whatever went in. Double-precision ones pass on the
+// first NaN among `operands`, made quiet.
+template <class... Operands>
+float tidy(float x, Operands...) {
+  return x == x ? x : bit_cast<float>(0x7FFFFFFF);
+}
+inline double tidy(double x) { return x == x ? x : bit_cast<double>(0xFFF8ull << 48); }
+template <class... Operands>
+double tidy(double x, double first, Operands... rest) {
+  return first == first ? tidy(x, rest...) : bit_cast<double>(bit_cast<u64>(first) | 1ull << 51);
+}
 
 template <class T>
 T flushed(T x) {
   return std::abs(x) < std::numeric_limits<T>::min() ? std::copysign(T(0), x) : x;
+}
+
+// With .ftz, a result is zero if it is denormal when rounded to full precision, as doubling allows.
+inline float unless_tiny(float result, double exact) {
+  const bool tiny = std::abs(float(2 * exact)) < 2 * std::numeric_limits<float>::min();
+  return tiny ? std::copysign(0.0f, result) : result;
 }
 
 // a + b rounded to odd, so that rounding it again to a narrower format rounds just once.

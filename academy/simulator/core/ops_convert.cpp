@@ -46,8 +46,18 @@ void add_conversions(Table& t) {
   add_from_integer<u64>(t, "u64");
   add_narrow<Half>(t, "f16");
   add_narrow<Bfloat>(t, "bf16");
-  t.add("from.f64", "tf32",
-        lanewise([](double a, u32 rounding) -> u32 { return Tf32::encode(a, rounding) << 13; }));
+  t.add("to.tf32", "f32", lanewise([](u32 a, u32 stay_finite) -> u32 {
+          const auto is_finite = [](u32 bits) { return std::isfinite(bit_cast<float>(bits)); };
+          const u32 rounded = (is_finite(a) ? a + 0x1000 : a) & ~0x1FFF;
+          return stay_finite && !is_finite(rounded) ? rounded - 0x2000 : rounded;
+        }));
+  // From a double, a NaN keeps its sign and the top of its payload.
+  t.add("to.f16", "f64", lanewise([](double a, u32 rounding) -> u32 {
+          const u64 bits = bit_cast<u64>(a);
+          return a == a ? Half::encode(a, rounding)
+                        : (bits >> 48 & 0x8000) | 0x7E00 | (bits >> 42 & 0x1FF);
+        }));
+  t.add("to.f32.ftz", "f64", lanewise([](double a) -> float { return unless_tiny(a, a); }));
   t.add("to.f64", "f32", lanewise([](float a) -> double { return a; }));
   t.add("to.f32", "f64", lanewise([](double a) -> float { return a; }));
   t.add("tidy", "f32", lanewise([](float a) -> float { return tidy(a); }));

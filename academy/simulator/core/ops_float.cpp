@@ -10,11 +10,11 @@ namespace {
 // A NaN loses to a number, and -0 is less than +0.
 template <class T>
 T least(T a, T b) {
-  return tidy(a != a ? b : b != b ? a : a == b ? (std::signbit(a) ? a : b) : a < b ? a : b);
+  return a != a ? tidy(b, b) : b != b ? a : a == b ? (std::signbit(a) ? a : b) : a < b ? a : b;
 }
 template <class T>
 T greatest(T a, T b) {
-  return tidy(a != a ? b : b != b ? a : a == b ? (std::signbit(a) ? b : a) : a < b ? b : a);
+  return a != a ? tidy(b, b) : b != b ? a : a == b ? (std::signbit(a) ? b : a) : a < b ? b : a;
 }
 
 template <class T>
@@ -24,16 +24,16 @@ T saturated(T a) {
 
 template <class T>
 void add_native(Table& t, const char* type) {
-  t.add("add", type, lanewise([](T a, T b) -> T { return tidy(a + b); }));
-  t.add("sub", type, lanewise([](T a, T b) -> T { return tidy(a - b); }));
-  t.add("mul", type, lanewise([](T a, T b) -> T { return tidy(a * b); }));
-  t.add("div", type, lanewise([](T a, T b) -> T { return tidy(a / b); }));
-  t.add("fma", type, lanewise([](T a, T b, T c) -> T { return tidy(std::fma(a, b, c)); }));
-  t.add("rcp", type, lanewise([](T a) -> T { return tidy(1 / a); }));
-  t.add("sqrt", type, lanewise([](T a) -> T { return tidy(std::sqrt(a)); }));
-  t.add("rsqrt", type, lanewise([](T a) -> T { return tidy(T(1 / std::sqrt(double(a)))); }));
-  t.add("neg", type, lanewise([](T a) -> T { return tidy(-a); }));
-  t.add("abs", type, lanewise([](T a) -> T { return tidy(std::abs(a)); }));
+  t.add("add", type, lanewise([](T a, T b) -> T { return tidy(a + b, b, a); }));
+  t.add("sub", type, lanewise([](T a, T b) -> T { return tidy(a - b, b, a); }));
+  t.add("mul", type, lanewise([](T a, T b) -> T { return tidy(a * b, b, a); }));
+  t.add("div", type, lanewise([](T a, T b) -> T { return tidy(a / b, a, b); }));
+  t.add("fma", type, lanewise([](T a, T b, T c) -> T { return tidy(std::fma(a, b, c), b, c, a); }));
+  t.add("rcp", type, lanewise([](T a) -> T { return tidy(1 / a, a); }));
+  t.add("sqrt", type, lanewise([](T a) -> T { return tidy(std::sqrt(a), a); }));
+  t.add("rsqrt", type, lanewise([](T a) -> T { return tidy(T(1 / std::sqrt(double(a))), a); }));
+  t.add("neg", type, lanewise([](T a) -> T { return tidy(-a, a); }));
+  t.add("abs", type, lanewise([](T a) -> T { return tidy(std::abs(a), a); }));
   t.add("min", type, lanewise([](T a, T b) -> T { return least(a, b); }));
   t.add("max", type, lanewise([](T a, T b) -> T { return greatest(a, b); }));
   t.add("copysign", type, lanewise([](T sign, T a) -> T { return std::copysign(a, sign); }));
@@ -77,6 +77,13 @@ void add_on_halves(Table& t, const char* name, const char* type, F) {
 
 double nan_or(double a, double b, double result) { return a != a || b != b ? NAN : result; }
 
+// As unless_tiny, before the rounding to 16 bits.
+template <class Format>
+double unless_tiny_in(double exact) {
+  const bool tiny = std::abs(Format::decode(Format::encode(2 * exact))) < 2 * Format::kLeastNormal;
+  return tiny ? std::copysign(0.0, exact) : exact;
+}
+
 template <class Format>
 void add_narrow(Table& t, const char* type) {
   const auto add = [&](const char* name, auto f) { add_on_halves<Format>(t, name, type, f); };
@@ -84,6 +91,9 @@ void add_narrow(Table& t, const char* type) {
   add("sub", [](double a, double b) { return sticky_sum(a, -b); });
   add("mul", [](double a, double b) { return a * b; });
   add("fma", [](double a, double b, double c) { return sticky_sum(a * b, c); });
+  add("mul.ftz", [](double a, double b) { return unless_tiny_in<Format>(a * b); });
+  add("fma.ftz",
+      [](double a, double b, double c) { return unless_tiny_in<Format>(sticky_sum(a * b, c)); });
   add("neg", [](double a) { return -a; });
   add("abs", [](double a) { return std::abs(a); });
   add("min", [](double a, double b) { return least(a, b); });
@@ -94,9 +104,8 @@ void add_narrow(Table& t, const char* type) {
   add("tanh", [](double a) { return std::tanh(a); });
   add("saturate", [](double a) { return saturated(a); });
   add("relu", [](double a) { return a <= 0 ? 0 : a; });
-  add("flush", [](double a) {
-    return std::abs(a) < std::ldexp(1.0, 1 - Format::kBias) ? std::copysign(0.0, a) : a;
-  });
+  add("flush",
+      [](double a) { return std::abs(a) < Format::kLeastNormal ? std::copysign(0.0, a) : a; });
 }
 
 }  // namespace
@@ -117,6 +126,15 @@ void add_float_operations(Table& t) {
         lanewise([](float a, float b) -> float { return tidy(float(nan_or(a, b, least(a, b)))); }));
   t.add("max.NaN", "f32", lanewise([](float a, float b) -> float {
           return tidy(float(nan_or(a, b, greatest(a, b))));
+        }));
+  t.add("mul.ftz", "f32", lanewise([](float a, float b) -> float {
+          return unless_tiny(tidy(a * b), double(a) * b);
+        }));
+  t.add("div.ftz", "f32", lanewise([](float a, float b) -> float {
+          return unless_tiny(tidy(a / b), double(a) / b);
+        }));
+  t.add("fma.ftz", "f32", lanewise([](float a, float b, float c) -> float {
+          return unless_tiny(tidy(std::fma(a, b, c)), double(a) * b + c);
         }));
   // The card approximates these; the host's results lie within the PTX manual's bounds too.
   t.add("ex2", "f32", lanewise([](float a) -> float { return tidy(std::exp2(a)); }));

@@ -217,11 +217,16 @@ void add_memory_operations(Table& t) {
     return bit_cast<u32>(
         tidy(flushed(flushed(bit_cast<float>(old)) + flushed(bit_cast<float>(a)))));
   });
+  add_atomic<u64>(t, "atom.add.shared", "f64", [](u64 old, u64 a, u64) {
+    const double x = bit_cast<double>(old), y = bit_cast<double>(a);
+    return bit_cast<u64>(tidy(x + y, y, x));
+  });
   add_atomic<u32>(t, "atom.add.shared", "f32", [](u32 old, u32 a, u32) {
     return bit_cast<u32>(tidy(bit_cast<float>(old) + bit_cast<float>(a)));
   });
   add_atomic<u64>(t, "atom.add", "f64", [](u64 old, u64 a, u64) {
-    return bit_cast<u64>(bit_cast<double>(old) + bit_cast<double>(a));
+    const double x = bit_cast<double>(old), y = bit_cast<double>(a);
+    return y != y ? a : x != x ? old : bit_cast<u64>(tidy(x + y));
   });
   add_atomic<u16>(t, "atom.add", "f16", [](u16 old, u16 a, u16) { return add_halves(old, a); });
   add_atomic<u32>(t, "atom.add", "f16x2", [](u32 old, u32 a, u32) {

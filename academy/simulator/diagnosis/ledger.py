@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from academy.simulator.diagnosis import addresses, control
-from academy.simulator.diagnosis.races import merge_races, race
+from academy.simulator.diagnosis.races import is_library_habit, merge_races, race
 from academy.simulator.diagnosis.scene import Scene
 from academy.simulator.diagnosis.unwritten import is_never_written, uninitialized
 from academy.simulator.native import Event, EventKind
@@ -40,7 +40,8 @@ class Ledger:
 
     def note(self, event: Event) -> None:
         """Kept until `settle`, since a later event may show this one to be a consequence."""
-        self._events.append(Event.from_buffer_copy(event))
+        if event.kind != EventKind.RACE or not is_library_habit(self._scene, event):
+            self._events.append(Event.from_buffer_copy(event))
 
     def settle(self) -> None:
         events, self._events = self._events, []
@@ -64,8 +65,7 @@ class Ledger:
     def add(self, finding: Finding) -> None:
         lines = frozenset((finding.line, *finding.related_lines))
         where = lines if finding.kind in ("race", "barrier-divergence") else finding.line
-        array = finding.array if finding.kind == "out-of-bounds" else None
-        key = finding.kind, finding.severity, finding.file, where, array
+        key = finding.kind, finding.severity, finding.file, where
         # Whatever ends the run must be told, however much came before.
         full = len(self._findings) >= MOST_FINDINGS and self._has_error()
         if key in self._seen or (full and finding.kind not in ("timeout", "unsupported")):

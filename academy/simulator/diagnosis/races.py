@@ -79,6 +79,19 @@ def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -
     )
 
 
+def is_library_habit(scene: Scene, event: Event) -> bool:
+    """CUB's in-place selections overwrite what an earlier block has read, once a relaxed flag says
+    that it has. That holds on a card though not in the memory model, and is not the user's to fix.
+    """
+    work, sites = scene.timeline.work_at(event.who.time), (event.who.site, event.other.site)
+    return (
+        event.other.access == AccessKind.READ
+        and event.other.block < event.who.block != UNKNOWN_BLOCK
+        and bool(work and work.kernel and work.kernel.has_relaxed_loads)
+        and not any(scene.sources.choose(scene.program.lines_at(site)) for site in sites)
+    )
+
+
 def merge_races(kept: Finding, another: Finding) -> Finding:
     """One array's races in one launch nearly always have one cause."""
     seen = {(site.file, site.line) for site in kept.sites}

@@ -14,7 +14,7 @@ from academy.simulator.ptx.syntax import TYPE_BYTES
 
 _WINDOWS = {"shared": SHARED_WINDOW, "local": LOCAL_WINDOW, "param": PARAMETER_WINDOW}
 _TO_INTEGER = ("rni", "rzi", "rmi", "rpi")
-_LARGEST_FINITE = {"f16": 0x7BFF, "bf16": 0x7F7F, "tf32": 0x7F7FE000}
+_LARGEST_FINITE = {"f16": 0x7BFF, "bf16": 0x7F7F}
 
 
 @rule("mov", f"{INTEGERS} {FLOATS} pred")
@@ -123,9 +123,9 @@ def pack_integers(code: Code, s: Statement) -> None:
 
 def _as_double(code: Code, s: Statement, operand: str, kind: str) -> int:
     value = code.source(operand, kind)
-    if kind == "f32":
-        value = flush_if_asked(code, s, value, kind)
-    elif kind != "f64":
+    if kind == "f32" and s.has("ftz") and types_of(s)[0] != "f16":
+        value = code.compute("tidy.f32", 4, flush_if_asked(code, s, value, kind))
+    if kind in _LARGEST_FINITE:
         value = code.compute(f"to.f32.{kind}", 4, value)
     if kind != "f64":
         value = code.compute("to.f64.f32", 8, value)
@@ -138,38 +138,50 @@ def _as_float(code: Code, s: Statement, operand: str, source: str, to: str) -> i
     rounding = 0 if s.has(*_TO_INTEGER) else rounding_of(s)
     if source in FLOATS.split():
         value = _as_double(code, s, operand, source)
+    elif to in ("f32", "f64"):
+        name, integer = f"to.{to}.{source[0]}64", _widened(code, operand, source)
+        return code.compute(name, TYPE_BYTES[to], integer, rounding=rounding)
     else:
-        wide, exact = f"{source[0]}64", to if to in ("f32", "f64") else "sticky"
-        size = 4 if to == "f32" else 8
-        integer = _widened(code, operand, source)
-        value = code.compute(f"to.{exact}.{wide}", size, integer, rounding=rounding * (exact == to))
-        if to == "f32":
-            return value
+        value = code.compute(f"to.sticky.{source[0]}64", 8, _widened(code, operand, source))
     if to == "f64":
         return value
     if to == "f32":
-        value = code.compute("to.f32.f64", 4, value, rounding=rounding)
-        value = value if source == "f64" else code.compute("tidy.f32", 4, value)
-        return flush_if_asked(code, s, value, to)
-    value = code.compute(f"from.f64.{to}", TYPE_BYTES[to], value, code.constant(rounding))
+        name = "to.f32.ftz.f64" if s.has("ftz") else "to.f32.f64"
+        value = code.compute(name, 4, value, rounding=rounding)
+        return value if source == "f64" else code.compute("tidy.f32", 4, value)
+    name = "to.f16.f64" if (to, source) == ("f16", "f64") else f"from.f64.{to}"
+    value = code.compute(name, 2, value, code.constant(rounding))
     return _finite(code, value, to) if s.has("satfinite") else value
 
 
 def _finite(code: Code, value: int, kind: str) -> int:
     """Replaces an infinity with the largest finite value of its sign, which comes just before."""
-    size, largest = TYPE_BYTES[kind], _LARGEST_FINITE[kind]
-    step = largest & -largest
-    magnitude = code.compute("and.b32", 4, value, code.constant(2 ** (8 * size - 1) - 1))
-    infinite = code.compute(
-        "compare.u32", 1, magnitude, code.constant(largest + step), code.constant(2)
+    magnitude = code.compute("and.b32", 4, value, code.constant(0x7FFF))
+    infinity, equal = code.constant(_LARGEST_FINITE[kind] + 1), code.constant(2)
+    is_infinite = code.compute("compare.u32", 1, magnitude, infinity, equal)
+    before = code.compute("sub.b32", 2, value, code.constant(1))
+    return code.compute("selp.b32", 2, before, value, is_infinite)
+
+
+@rule("cvt", "f32 bf16")
+def keeping_bits(code: Code, s: Statement) -> None:
+    """Even a NaN's."""
+    source = type_of(s)
+    shift = code.constant(32 - 8 * TYPE_BYTES[source])
+    code.assign(
+        s.operands[0], code.compute("shl.b32", 4, code.source(s.operands[1], source), shift)
     )
-    before = code.compute("sub.b32", size, value, code.constant(step))
-    return code.compute("selp.b32", size, before, value, infinite)
+
+
+@rule("cvt", "rna satfinite tf32 f32")
+def to_tf32(code: Code, s: Statement) -> None:
+    value, stay_finite = code.source(s.operands[1], "f32"), code.constant(s.has("satfinite"))
+    code.assign(s.operands[0], code.compute("to.tf32.f32", 4, value, stay_finite))
 
 
 @rule(
     "cvt",
-    f"{INTEGERS} {FLOATS} tf32 {ROUNDINGS} rna {' '.join(_TO_INTEGER)} ftz sat relu satfinite",
+    f"{INTEGERS} {FLOATS} {ROUNDINGS} {' '.join(_TO_INTEGER)} ftz sat relu satfinite",
 )
 def with_floats(code: Code, s: Statement) -> None:
     to, source = types_of(s)

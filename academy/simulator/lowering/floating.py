@@ -26,7 +26,7 @@ def scalar(kind: str) -> str:
 
 def rounding_of(s: Statement) -> int:
     """The core's number for the statement's rounding mode, to an integer or not."""
-    modes = (*ROUNDINGS.split(), "rna")
+    modes = ROUNDINGS.split()
     return next((i for i, mode in enumerate(modes) if s.has(mode, f"{mode}i")), 0)
 
 
@@ -52,7 +52,11 @@ def arithmetic(code: Code, s: Statement) -> None:
     name = "fma" if s.opcode == "mad" else s.opcode
     if s.has("NaN") or (name == "div" and s.has("approx")):
         name += f".{s.choice('NaN', 'approx')}"
+    elif s.has("ftz") and name in ("mul", "fma", "div"):
+        name += ".ftz"
     sources = [flush_if_asked(code, s, x, kind) for x in code.sources(s.operands[1:], kind)]
+    if kind == "f64" and s.has("ftz"):  # These approximations look at the upper word alone.
+        sources = [code.compute("and.b64", 8, sources[0], code.constant(-(2**32), 8))]
     value = code.compute(
         f"{name}.{scalar(kind)}", TYPE_BYTES[kind], *sources, rounding=rounding_of(s)
     )

@@ -75,8 +75,8 @@ def atomic(code: Code, s: Statement) -> None:
     results = [code.result(s.operands[0])] if observed else []
     is_float = kind in FLOATS.split()
     name = f"atom.{update}.{kind if is_float or update in ('min', 'max') else 'b' + kind[1:]}"
-    if name == "atom.add.f32" and s.has("shared", "shared::cta"):
-        name = "atom.add.shared.f32"  # Only the one in global memory flushes denormals.
+    if kind in ("f32", "f64") and s.has("shared", "shared::cta"):
+        name = f"atom.{update}.shared.{kind}"  # Denormals and NaNs fare differently there.
     sources = code.sources(values[: 2 if update == "cas" else 1], kind)
     mode = access_mode(s, TYPE_BYTES[kind], "atomic")
     emit_access(code, name, address, results, sources, mode).flops = is_float

@@ -68,9 +68,14 @@ def block_barrier(code: Code, s: Statement) -> None:
 _MBARRIER = f"b64 {SPACES} {ORDERING}"
 
 
-@rule("mbarrier", f"init inval {_MBARRIER}")
+@rule("mbarrier", f"inval {_MBARRIER}")
+def end_mbarrier(code: Code, s: Statement) -> None:
+    """Not an access: libcu++ ends its barriers without ordering that after every lane's use."""
+
+
+@rule("mbarrier", f"init {_MBARRIER}")
 def start_mbarrier(code: Code, s: Statement) -> None:
-    count = code.source(s.operands[1] if s.has("init") else "0", "u32")
+    count = code.source(s.operands[1], "u32")
     emit_access(code, "mbarrier.init", s.operands[0], [], [count], access_mode(s, 8))
 
 

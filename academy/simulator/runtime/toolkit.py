@@ -12,7 +12,7 @@ from academy.toolchain import find_compiler
 def enumerators() -> dict[str, int]:
     """Such as `cudaErrorInvalidValue` and `cudaDevAttrWarpSize`."""
     header = find_compiler().find("include/driver_types.h").read_text("latin-1")
-    found = re.findall(r"^\s*(cuda\w+)\s*=\s*(\d+|0x\w+)\b", header, re.MULTILINE)
+    found = re.findall(r"^[\s,]*(cuda\w+)\s*=\s*(\d+|0x\w+)\b", header, re.MULTILINE)
     return {name: int(value, 0) for name, value in found}
 
 

@@ -1,3 +1,54 @@
-"""CUDA Kernel Academy: lessons, a grader and a simulator for learning GPU programming."""
+"""CUDA Kernel Academy: lessons, a grader and a simulator for learning GPU programming.
+
+The functions here are for notebooks. In IPython, importing the package also registers the
+`%%cuda` and `%%exercise` cell magics.
+"""
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from academy.notebook.kernels import load
+    from academy.notebook.lesson import grade, hints, solution, task
+    from academy.notebook.profiles import profile
+    from academy.notebook.recorded import ladder, measured, roofline
 
 __version__ = "0.1.0"
+__all__ = [
+    "grade",
+    "hints",
+    "ladder",
+    "load",
+    "measured",
+    "profile",
+    "roofline",
+    "solution",
+    "task",
+]
+
+# Every command and worker imports this file, so the functions are imported on first use. None may
+# share its name with a submodule, which would replace it on being imported.
+_MODULES = {
+    "kernels": ("load",),
+    "lesson": ("grade", "hints", "solution", "task"),
+    "profiles": ("profile",),
+    "recorded": ("ladder", "measured", "roofline"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"academy.notebook.{module}"), name)
+    raise AttributeError(f"module 'academy' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    from academy.notebook.magics import register
+
+    register(_shell)

@@ -1,0 +1,1 @@
+"""What lessons call. `academy` itself exports the functions, and `magics` holds the cell magics."""

@@ -1,0 +1,80 @@
+"""Running a `%%cuda` cell."""
+
+import functools
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from academy.backends import choose_backend
+from academy.backends.worker import Listener
+from academy.errors import AcademyError
+from academy.grading.metrics import total
+from academy.grading.run import Program, run_program
+from academy.notebook.profiles import Pictures, ShownProfile, shown_profile
+from academy.profiling import Profile, profile_program
+from academy.simulator.records import Finding, Launch
+from academy.toolchain import cache
+from academy.views.notebook.output import Shown
+from academy.views.notebook.run import run_output
+
+
+@dataclass(frozen=True, repr=False)
+class CellRun(Shown, Pictures):
+    """What a cell's program did. Lines are numbered as in the cell, where `%%cuda` is line 1."""
+
+    file: Path
+    stdout: str
+    stderr: str
+    findings: tuple[Finding, ...]
+    launches: tuple[Launch, ...]
+    #: Why the program failed, where no finding says: nvcc's log, an exit status, a limit.
+    failure: str | None
+    #: Whether it compiled, ran to its end and has no finding that is an error.
+    ok: bool
+
+    @property
+    def counters(self) -> Counter[str]:
+        """Summed over the launches."""
+        return total([launch.counters for launch in self.launches])
+
+    @functools.cached_property
+    def profile(self) -> ShownProfile:
+        """The counters beside each line. A trace is costly, so this is a second run."""
+        if not self.launches:
+            raise AcademyError(f"No kernel of that cell ran. {self.failure or ''}".strip())
+        return shown_profile(profile_program(self.file))
+
+    def _traced(self) -> Profile:
+        return self.profile
+
+
+def run_cell(code: str, *, simulate: bool, debug: bool, seconds: float) -> CellRun:
+    backend, source = choose_backend("sim" if simulate else None), _source_file(code)
+    program = Program(source, seconds=seconds, stdin=subprocess.DEVNULL)
+    stdout, stderr = bytearray(), bytearray()
+    warnings: list[str] = []
+    listener = Listener(stdout=stdout.extend, stderr=stderr.extend)
+    run = run_program(program, backend.card, listener, debug=debug, on_warnings=warnings.append)
+    printed = stdout.decode(errors="replace"), stderr.decode(errors="replace")
+    return CellRun(
+        source,
+        *printed,
+        tuple(run.findings),
+        tuple(run.launches),
+        run.failure,
+        ok=run.exit_status == 0,
+        _shown=run_output(run, source, "".join(printed), "".join(warnings), backend),
+    )
+
+
+def _source_file(code: str) -> Path:
+    """Builds are cached by path and content, so the same text gets the same path everywhere."""
+
+    def write(scratch: Path) -> Path:
+        (scratch / "cell").mkdir()
+        # The empty line stands for `%%cuda`, so that the file's line numbers are the cell's.
+        (scratch / "cell" / "cell.cu").write_text(f"\n{code}", encoding="utf-8")
+        return scratch / "cell"
+
+    return (cache.cached(f"cell_{cache.digest(code)}", write) / "cell.cu").resolve()

@@ -1,0 +1,66 @@
+"""The exercise that a notebook names, and the workspace in which its answer lies."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from academy.course import Course, Exercise, Workspace, load_course
+from academy.course.files import digest, write_atomically
+from academy.errors import AcademyError
+
+#: Tests and the site's build set this, so that they neither read nor change anybody's answers.
+WORKSPACE_VARIABLE = "ACADEMY_NOTEBOOK_WORKSPACE"
+
+
+@dataclass(frozen=True)
+class Desk:
+    course: Course
+    exercise: Exercise
+    workspace: Workspace
+
+    def answer(self) -> Path:
+        """The learner's file. If there is none yet, as in an empty folder, it is now the stub."""
+        path = self.workspace.file(self.exercise)
+        if not path.exists():
+            self.workspace.reset(self.exercise)
+        return path
+
+    def source(self, *, solution: bool = False, stub: bool = False) -> Path:
+        """The learner's file, or one of the two that ship."""
+        if solution and stub:
+            raise AcademyError("Give solution=True or stub=True, not both.")
+        return self.exercise.solution if solution else self.exercise.stub if stub else self.answer()
+
+    def is_todo(self) -> bool:
+        return self.workspace.is_untouched(self.exercise) and not self.exercise.solved
+
+    def next_lesson(self) -> Exercise | None:
+        """The one after this in the course, if the workspace holds its notebook."""
+        later = self.course.exercises[self.course.exercises.index(self.exercise) + 1 :]
+        return later[0] if later and self.workspace.notebook(later[0]).exists() else None
+
+    def save(self, code: str) -> Path | None:
+        """Make `code` the answer. Returns the backup of the edits that it replaces, if any."""
+        path, content = self.answer(), code.encode()
+        if digest(content) == self.workspace.digest(self.exercise):
+            return None
+        backup = self.workspace.reset(self.exercise)
+        write_atomically(path, content)
+        return backup
+
+
+def open_desk(name: str) -> Desk:
+    if not isinstance(name, str):
+        raise AcademyError(f'Name the exercise with a string, such as "sgemm-tiled", not {name!r}.')
+    course = load_course()
+    return Desk(course, course.exercise(name), find_workspace())
+
+
+def find_workspace() -> Workspace:
+    """The one that the notebook lies in, or ./workspace. Among shipped lessons, their clone's."""
+    if named := os.environ.get(WORKSPACE_VARIABLE):
+        return Workspace(Path(named))
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if folder.name == "lessons" and any(folder.glob("*/module.toml")):
+            return Workspace(folder.with_name("workspace"))
+    return Workspace()

@@ -1,0 +1,169 @@
+"""An exercise's kernel as a Python function."""
+
+import ctypes
+import functools
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from academy.backends import Card, choose_backend
+from academy.backends.device import CallError, bind
+from academy.backends.worker import Listener, Worker, WorkerEndedError
+from academy.errors import AcademyError
+from academy.grading.answer import Answer
+from academy.grading.calls import SIMULATOR_LIMITS, instruction_limit
+from academy.grading.includes import included_files
+from academy.grading.on_gpu import GPU_LIMITS
+from academy.grading.outcome import distinct
+from academy.invocation import short_path
+from academy.notebook.calling import ArgumentError, Calling, is_cupy
+from academy.notebook.desk import open_desk
+from academy.problems.base import Array, Buffer, Case, KernelProblem
+from academy.simulator.records import Finding
+from academy.toolchain import CompileError
+from academy.views.finding import printable, render_finding
+
+#: About a minute's work for the simulator.
+_MOST_SIMULATED_FLOPS, _MOST_SIMULATED_BYTES = 2**30, 2**29
+#: Where cudaMalloc's arrays start, which answers may rely on.
+_ALIGNMENT = 256
+_MOST_FINDINGS = 3
+
+
+class KernelError(AcademyError):
+    """The kernel does not build, or a call to it went wrong. The simulator's `findings` say how."""
+
+    def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
+        shown = [render_finding(finding).plain for finding in findings[:_MOST_FINDINGS]]
+        super().__init__("\n\n".join([printable(message), *shown]))
+        self.findings = tuple(findings)
+
+
+def load(name: str, *, solution: bool = False, backend: str | None = None) -> "Kernel":
+    """Your kernel, as its file is now, as a function on NumPy or CuPy arrays.
+
+        sgemm = academy.load("sgemm-tiled")
+        c = sgemm(a, b)                     # Sizes come from the shapes, and c is allocated.
+        sgemm(a, b, c, alpha=2, beta=1)     # An output that you pass is updated in place.
+
+    `solution=True` loads the reference. `backend="sim"` uses the simulator even beside a GPU.
+    """
+    desk, card = open_desk(name), choose_backend(backend).card
+    if card and card.arch < (desk.exercise.min_arch or 0):
+        card = None
+    return Kernel(Answer(desk.exercise, desk.source(solution=solution)), card)
+
+
+class Kernel:
+    """NumPy arrays go to another process, so that no fault can end this one.
+
+    CuPy arrays stay where they are, and the launch goes on CuPy's current stream.
+    """
+
+    def __init__(self, answer: Answer, card: Card | None) -> None:
+        problem, self._name = answer.problem, answer.exercise.name
+        if not isinstance(problem, KernelProblem):
+            raise AcademyError(
+                f"{self._name} is a whole program, so it has no function to load. "
+                "Run it in a %%cuda cell."
+            )
+        self._problem, self._source, self._card = problem, answer.source, card
+        self._calling = Calling(problem)
+        self.__signature__ = self._calling.signature
+        try:
+            self._path = (
+                answer.build_for_card(card) if card else answer.build_for_simulator()
+            ).path
+        except CompileError as error:
+            raise KernelError(f"{short_path(answer.source)} does not build:\n{error.log}") from None
+
+    def __repr__(self) -> str:
+        place = self._card.name if self._card else "simulator"
+        return f"<{self._name}{self.__signature__} on the {place}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given, case = self._calling.bind(args, kwargs)
+        on_device = [name for name, array in given.items() if is_cupy(array)]
+        if on_host := [name for name in given if on_device and name not in on_device]:
+            raise ArgumentError(
+                f"`{on_host[0]}` is a NumPy array and `{on_device[0]}` a CuPy array. Use one kind."
+            )
+        if on_device and self._card:
+            results = self._call_in_place(given, case)
+        elif on_device:
+            results = self._call_in_worker({n: array.get() for n, array in given.items()}, case)
+            results = {n: sys.modules["cupy"].asarray(results[n]) for n in self._calling.outputs}
+        else:
+            results = self._call_in_worker(given, case)
+        for name in self._calling.outputs:
+            if given.setdefault(name, results[name]) is not results[name]:
+                given[name][...] = results[name]
+        outputs = tuple(given[name] for name in self._calling.outputs)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _call_in_place(self, given: Mapping[str, Any], case: Case) -> dict[str, Any]:
+        import cupy
+
+        arrays = {}
+        for name, parameter in self._calling.arrays.items():
+            if (array := given.get(name)) is None:
+                allocate = cupy.empty if parameter.role == "out" else cupy.zeros
+                array = allocate(self._calling.shape(name, case), parameter.dtype)
+            elif not array.flags.c_contiguous or array.data.ptr % _ALIGNMENT:
+                array = array.copy(order="C")
+            arrays[name] = array
+        arguments = self._calling.in_order({n: a.data.ptr for n, a in arrays.items()}, case)
+        try:
+            bind(_library(self._path), arguments, cupy.cuda.get_current_stream().ptr)()
+        except CallError as error:
+            raise KernelError(f"The call to {self._name} {error}.") from None
+        return arrays
+
+    def _call_in_worker(self, given: Mapping[str, Array], case: Case) -> dict[str, Any]:
+        if not self._card:
+            self._refuse_if_too_large(case)
+        arrays = {
+            name: Buffer(given[name], parameter.role)
+            if name in given
+            else Buffer(np.zeros(self._calling.shape(name, case), parameter.dtype), parameter.role)
+            for name, parameter in self._calling.arrays.items()
+        }
+        findings: list[Finding] = []
+        failure, reply = None, {}
+        limits = GPU_LIMITS if self._card else SIMULATOR_LIMITS
+        with Worker(limits, Listener(on_finding=findings.append)) as worker:
+            if self._card:
+                worker.open_gpu()
+            else:
+                worker.open_simulator(included_files(self._source))
+                worker.request("limit", instructions=instruction_limit(self._problem, case))
+            arguments = self._calling.in_order(arrays, case)
+            try:
+                reply = worker.request("call", path=str(self._path), arguments=arguments)
+            except (CallError, WorkerEndedError) as error:
+                failure = str(error).rstrip(".")
+            print(printable("".join(worker.take_output())), end="")
+        errors = [finding for finding in distinct(findings) if finding.severity == "error"]
+        if failure or errors:
+            raise KernelError(f"At {case}, {self._name} {failure or 'went wrong'}.", errors)
+        for finding in distinct(findings):
+            warnings.warn(render_finding(finding).plain, RuntimeWarning, stacklevel=3)
+        return dict(reply["arrays"])
+
+    def _refuse_if_too_large(self, case: Case) -> None:
+        flops, traffic = self._problem.flops(case), self._problem.traffic(case)
+        if flops > _MOST_SIMULATED_FLOPS or traffic > _MOST_SIMULATED_BYTES:
+            raise AcademyError(
+                f"At {case}, this is {flops:,} FLOPs on {traffic >> 20:,} MiB. The simulator takes "
+                f"up to {_MOST_SIMULATED_FLOPS:,} FLOPs and {_MOST_SIMULATED_BYTES >> 20} MiB. "
+                "Try smaller arrays."
+            )
+
+
+@functools.cache
+def _library(path: Path) -> ctypes.CDLL:
+    return ctypes.CDLL(str(path))

@@ -1,0 +1,69 @@
+"""`%%cuda` and `%%exercise`. IPython imports this with the package, so it imports little."""
+
+import argparse
+import keyword
+import math
+from typing import Any, NoReturn
+
+from academy.errors import AcademyError
+
+
+def register(shell: Any) -> None:
+    def cuda(line: str, cell: str) -> None:
+        """Build the cell as a CUDA program and run it: %%cuda [NAME] [--debug] [--timeout S]
+
+        It runs on the GPU if there is one. With NAME it runs on the simulator, and that variable
+        keeps the run: its output, findings, counters and pictures. --debug runs it again as a -G
+        build, to find faults that the optimiser hides.
+        """
+        from academy.notebook.cells import run_cell
+
+        options = _cuda_options(line)
+        run = run_cell(
+            cell, simulate=bool(options.name), debug=options.debug, seconds=options.timeout
+        )
+        if options.name:
+            shell.user_ns[options.name] = run
+        _display(run)
+
+    def exercise(line: str, cell: str) -> None:
+        """Save the cell as your answer, keeping a backup of the last one: %%exercise NAME"""
+        from academy.notebook.lesson import save_answer
+
+        if len(line.split()) != 1:
+            raise AcademyError("Name one exercise, as in: %%exercise sgemm-tiled")
+        _display(save_answer(line.strip(), cell))
+
+    for magic in (cuda, exercise):
+        shell.register_magic_function(magic, "cell")
+    # IPython shows what this returns in place of the traceback, whose frames would all be ours.
+    AcademyError._render_traceback_ = _without_traceback  # type: ignore[attr-defined]
+
+
+def _without_traceback(error: AcademyError) -> list[str]:
+    return [f"{type(error).__name__}: {error}"]
+
+
+def _display(value: object) -> None:
+    """Not returned, because IPython hides the value of a cell that ends in a semicolon."""
+    from IPython.display import display
+
+    display(value)  # type: ignore[no-untyped-call,unused-ignore]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise AcademyError(f"{message}. Write: %%cuda [NAME] [--debug] [--timeout S]")
+
+
+def _cuda_options(line: str) -> argparse.Namespace:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("name", nargs="?")
+    parser.add_argument("--debug", action="store_true")
+    parser.add_argument("--timeout", type=float, default=30)
+    options = parser.parse_args(line.split())
+    if options.name and (not options.name.isidentifier() or keyword.iskeyword(options.name)):
+        parser.error(f"'{options.name}' cannot be the name of a Python variable")
+    if not 0 < options.timeout < math.inf:
+        parser.error("--timeout must be a number of seconds above 0")
+    return options

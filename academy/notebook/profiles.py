@@ -1,0 +1,113 @@
+"""Profiles in a notebook, and the pictures that can be drawn from a trace."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+
+from academy.errors import AcademyError
+from academy.notebook.desk import open_desk
+from academy.profiling import Profile, profile_exercise
+from academy.simulator.names import short_name
+from academy.simulator.records import Dim3
+from academy.toolchain import CompileError
+from academy.views import figures
+from academy.views.figures.banks import Banks
+from academy.views.figures.elements import Footprint, WrongElements
+from academy.views.figures.race import Race
+from academy.views.figures.sectors import Sectors
+from academy.views.notebook.output import Shown
+from academy.views.notebook.profile import profile_output
+
+
+class Pictures(ABC):
+    """Each also holds the numbers that it shows. `launch` picks one by position or kernel name."""
+
+    @abstractmethod
+    def _traced(self) -> Profile: ...
+
+    def sectors(
+        self,
+        array: str | None = None,
+        *,
+        line: int | None = None,
+        store: bool | None = None,
+        launch: int | str | None = None,
+    ) -> Sectors:
+        """Which lane touches which sector, in the most wasteful request that matches."""
+        return figures.sectors(self._only(launch), array=array, line=line, store=store)
+
+    def banks(
+        self,
+        array: str | None = None,
+        *,
+        line: int | None = None,
+        store: bool | None = None,
+        launch: int | str | None = None,
+    ) -> Banks:
+        """Which lanes meet in which bank, in the matching request with the most conflicts."""
+        return figures.banks(self._only(launch), array=array, line=line, store=store)
+
+    def footprint(
+        self,
+        *,
+        warp: int | None = None,
+        thread: int | None = None,
+        shapes: Mapping[str, tuple[int, int]] | None = None,
+        launch: int | str | None = None,
+    ) -> Footprint:
+        """The elements that one block reads and writes, or one of its warps or threads."""
+        return figures.footprint(self._only(launch), warp=warp, thread=thread, shapes=shapes)
+
+    def race(self) -> Race:
+        """The two accesses of the first race."""
+        return figures.race(self._traced())
+
+    def _only(self, launch: int | str | None) -> Profile:
+        traced = self._traced()
+        if launch is None:
+            return traced
+        names = [short_name(each.kernel) for each in traced.launches]
+        for position, each in enumerate(traced.launches):
+            if launch in (position, each.kernel, names[position]):
+                return replace(traced, launches=(each,))
+        known = ", ".join(dict.fromkeys(names))
+        raise AcademyError(f"There is no launch {launch!r} among the {len(names)} of {known}.")
+
+
+@dataclass(frozen=True, repr=False)
+class ShownProfile(Shown, Pictures, Profile):
+    """A `Profile` that shows itself and draws its pictures."""
+
+    def wrong_elements(self) -> WrongElements:
+        """Where the output differs from the reference."""
+        return figures.wrong_elements(self)
+
+    def _traced(self) -> Profile:
+        return self
+
+
+def shown_profile(plain: Profile) -> ShownProfile:
+    values = {field.name: getattr(plain, field.name) for field in fields(plain)}
+    return ShownProfile(**values, _shown=profile_output(plain))
+
+
+def profile(
+    name: str,
+    *,
+    solution: bool = False,
+    stub: bool = False,
+    sizes: Mapping[str, int] | None = None,
+    block: Dim3 = (0, 0, 0),
+) -> ShownProfile:
+    """Your file with the simulator's counters beside each line. Its methods draw pictures.
+
+    `solution=True` profiles the reference instead, and `stub=True` the file that you started from.
+    `sizes`, such as {"m": 64}, changes the case on which budgets are measured. The pictures show
+    the block whose index is `block`.
+    """
+    desk = open_desk(name)
+    source = desk.source(solution=solution, stub=stub)
+    try:
+        return shown_profile(profile_exercise(desk.exercise, source, sizes=sizes, block=block))
+    except CompileError as error:
+        raise AcademyError(f"{source.name} does not build:\n{error.log}") from None

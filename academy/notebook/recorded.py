@@ -1,0 +1,61 @@
+"""What the reference solutions reached on a real card. None of this needs one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from academy.course import load_course
+from academy.notebook.profiles import profile
+from academy.profiling import Profile
+from academy.results import load_results
+from academy.views import figures
+from academy.views.figures.ladder import Ladder
+from academy.views.figures.roofline import Roofline
+from academy.views.notebook.output import Shown
+from academy.views.notebook.timings import timings_output
+
+
+@dataclass(frozen=True, repr=False)
+class Measured(Shown):
+    """The numbers are those of one case. It shows every case that was recorded."""
+
+    device: str
+    case: str
+    seconds: float
+    tflops: float
+    gb_per_second: float
+    baseline: str
+    #: The solution's speed over the baseline's.
+    share: float
+
+
+def measured(name: str, *, case: str | None = None) -> Measured:
+    """A reference solution's recorded speed, at its headline size unless `case` names another."""
+    exercise, recording = load_course().exercise(name), load_results()
+    result = recording.result(exercise.name, case)
+    return Measured(
+        recording.device,
+        result.case,
+        result.seconds,
+        result.flops / result.seconds / 1e12,
+        result.bytes / result.seconds / 1e9,
+        result.baseline,
+        result.ratio,
+        _shown=timings_output(recording, name),
+    )
+
+
+def ladder(
+    name: str | None = None, *, exercises: Sequence[str] | None = None, case: str | None = None
+) -> Ladder:
+    """Recorded speeds beside the library's, with `name` picked out from the rungs of its problem.
+
+    `exercises` chooses other bars, and `case` another recorded size.
+    """
+    return figures.ladder(name, exercises=exercises, case=case)
+
+
+def roofline(*kernels: str | Profile) -> Roofline:
+    """The recorded card's ceilings, with profiles or named exercises' references under them."""
+    return figures.roofline(
+        *(profile(each, solution=True) if isinstance(each, str) else each for each in kernels)
+    )

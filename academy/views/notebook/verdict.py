@@ -1,0 +1,55 @@
+"""A verdict in a notebook."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from academy.course import Exercise, Workspace
+from academy.errors import AcademyError
+from academy.grading import Verdict
+from academy.views.notebook.findings import with_excerpts
+from academy.views.notebook.output import Output, Shown, as_text, render
+from academy.views.notebook.places import place_of
+from academy.views.verdict import show_verdict
+
+
+@dataclass(frozen=True, repr=False)
+class ShownVerdict(Shown, Verdict):
+    """A `Verdict` that shows itself."""
+
+
+def shown_verdict(
+    verdict: Verdict,
+    workspace: Workspace,
+    *,
+    following: Exercise | None = None,
+    notice: str | None = None,
+) -> ShownVerdict:
+    place = place_of(verdict.file, workspace)
+    html = render(
+        "verdict",
+        verdict=verdict,
+        place=place,
+        findings=with_excerpts(verdict.findings),
+        picture=_picture(verdict),
+        following=following,
+        lesson=place_of(workspace.notebook(following), workspace) if following else None,
+        notice=notice,
+    )
+    text = as_text(lambda console: show_verdict(verdict, console))
+    if verdict.status == "todo":
+        text += f"\nWrite your answer in {place.label}, save it, and grade it again."
+    return ShownVerdict(**vars(verdict), _shown=Output(html, text))
+
+
+def _picture(verdict: Verdict) -> Markup | None:
+    """A race explains wrong elements, so where there are both, it is the one to look at."""
+    if verdict.mismatch is None and all(finding.kind != "race" for finding in verdict.findings):
+        return None
+    from academy.views import figures
+
+    for draw in (figures.race, figures.wrong_elements):
+        with suppress(AcademyError):
+            return Markup(draw(verdict).html)
+    return None

@@ -1,0 +1,103 @@
+import html
+import re
+
+import pytest
+
+import academy
+from academy.course import Workspace, load_course
+from academy.errors import AcademyError
+from academy.notebook.desk import open_desk
+
+COURSE = load_course()
+
+
+def visible(output):
+    return html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]+>", "", output._repr_html_()))
+
+
+def test_an_untouched_stub_is_todo_and_links_to_the_file(monkeypatch):
+    workspace = Workspace()
+    workspace.init(COURSE)
+    monkeypatch.chdir(workspace.file(COURSE.exercise("sgemm-tiled")).parent)
+    verdict = academy.grade("sgemm-tiled")
+    assert (verdict.status, verdict.checks) == ("todo", ())
+    assert '<a href="sgemm_tiled.cu">' in verdict._repr_html_()
+    assert "Write your answer in sgemm_tiled.cu" in repr(verdict)
+
+
+def test_outside_the_workspace_the_file_is_named_without_a_link():
+    task = academy.task("sgemm-tiled")
+    assert "workspace/01-sgemm-tutorial/07-sgemm-tiled/sgemm_tiled.cu" in visible(task)
+    assert "href" not in task._repr_html_()
+
+
+@pytest.mark.parametrize("exercise", COURSE.exercises, ids=lambda exercise: exercise.name)
+def test_every_task_offers_its_stub_as_a_cell(exercise):
+    text = visible(academy.task(exercise.name))
+    assert f"%%exercise {exercise.name}\n{exercise.stub.read_text().rstrip()}" in text
+
+
+def test_the_task_states_the_signature_and_the_budget():
+    [budget] = COURSE.exercise("sgemm-tiled").budgets
+    text = repr(academy.task("sgemm-tiled"))
+    assert "void launch(const float* a" in text
+    assert f"Global bytes per FLOP: at most {budget.max}." in text
+
+
+def test_hints_nest_closed_so_that_they_open_in_order(small_course):
+    hints = academy.hints("add-one")
+    tags = re.findall(r"</?details[^>]*>", hints._repr_html_())
+    assert tags == ["<details>"] * 3 + ["</details>"] * 3
+    assert "Use a[i] and [/b]." in visible(hints)
+    assert "a[i]" not in repr(hints)
+
+
+def test_the_solution_is_folded_away(small_course):
+    solution = academy.solution("add-one")
+    assert "out[i] = in[i];" in visible(solution)
+    assert "<details>" in solution._repr_html_()
+    assert "out[i]" not in repr(solution)
+
+
+def test_no_cell_of_a_lesson_rewrites_the_learners_file():
+    desk = open_desk("sgemm-tiled")
+    desk.save("#error mine <b>\r\n")
+    before = desk.answer().stat()
+    for cell in (academy.task, academy.hints, academy.solution):
+        cell("sgemm-tiled")
+    verdict = academy.grade("sgemm-tiled")
+    with pytest.raises(AcademyError, match="does not build"):
+        academy.profile("sgemm-tiled")
+    assert verdict.check("build").status == "failed"
+    assert "mine &lt;b&gt;" in verdict._repr_html_()
+    assert desk.answer().stat().st_mtime_ns == before.st_mtime_ns
+
+
+@pytest.mark.parametrize(
+    "options", [{"seed": -1}, {"seed": "1"}, {"backend": "cpu"}, {"solution": True, "stub": True}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(AcademyError, match=next(iter(options))):
+        academy.grade("sgemm-tiled", **options)
+
+
+@pytest.mark.slow
+def test_a_race_is_shown_with_its_lines_and_its_picture():
+    verdict = academy.grade("fix-the-race", stub=True, backend="sim")
+    race = next(finding for finding in verdict.findings if finding.kind == "race")
+    source = verdict.file.read_text().splitlines()
+    for line in (race.line, *race.related_lines):
+        assert f"{line} │ {source[line - 1]}" in visible(verdict)
+    assert 'aria-label="Nothing orders' in verdict._repr_html_()
+    assert not open_desk("fix-the-race").workspace.progress.graded()
+
+
+@pytest.mark.slow
+def test_a_wrong_answer_is_mapped_each_time_and_recorded():
+    desk = open_desk("first-kernel")
+    desk.save(desk.exercise.solution.read_text().replace("] + b[", "] - b["))
+    for _ in range(2):
+        verdict = academy.grade("first-kernel", backend="sim")
+        assert verdict.status == "failed"
+        assert re.search(r'aria-label="\d+ of \d+ elements? of c', verdict._repr_html_())
+    assert desk.workspace.progress.graded()["first-kernel"].verdict["status"] == "failed"

@@ -51,7 +51,7 @@ def profile(
 ) -> None:
     """Show what each line of a kernel costs: sectors, bank conflicts and divergence.
 
-    It runs on the simulator, for at most a minute, so it needs no GPU and gives no times.
+    The simulator counts, so this needs no GPU and gives no times. A program may run for a minute.
     """
     from academy.toolchain import CompileError
     from academy.views.finding import printable

@@ -75,7 +75,7 @@ def _table(listing: content.Listing, width: int) -> Text:
     lines = [beside(Text(f" {head}", "dim"), printable(listing.file.rpartition("/")[2]), "dim")]
     for row in listing.rows:
         if isinstance(row, int):
-            lines.append(beside("", f"... {row} lines that did not run", "dim"))
+            lines.append(beside("", f"... {row} lines with no counts", "dim"))
             continue
         gutter = Text.assemble(("!", _COSTLY) if row.remarks else " ")
         for name in listing.columns:

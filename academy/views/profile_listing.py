@@ -161,7 +161,7 @@ def _sectors(counted: Counter[str]) -> Cell | None:
     if not found:
         return None
     waste, used, enough, way = max(found)
-    remark = f"{way}s touch {used:.3g} sectors a request, where {enough:.3g} would do"
+    remark = f"{way}s touch {used:.3g} sectors, where {enough:.3g} would do"
     return Cell(f"{used:.3g}", remark if waste >= _WASTEFUL_SECTORS else "")
 
 
@@ -174,7 +174,7 @@ def _banks(counted: Counter[str]) -> Cell | None:
     if not found:
         return None
     factor, way = max(found)
-    remark = f"bank conflicts make {way}s take {factor:.3g}× the wavefronts"
+    remark = f"{way}s conflict: {factor:.3g}× the wavefronts"
     return Cell(f"{factor:.3g}×", remark if factor >= _WASTEFUL_BANKS else "")
 
 
@@ -183,7 +183,7 @@ def _divergence(counted: Counter[str]) -> Cell | None:
         return None
     share = counted["divergent_branches"] / counted["branches"]
     text = f"{share:.0%}" if share >= 0.01 else "<1%"
-    remark = f"a warp's lanes part at {text} of these branches"
+    remark = f"lanes part at {text} of these branches"
     return Cell(text, remark if share >= _DIVERGENT else "")
 
 
@@ -196,31 +196,27 @@ def _compact(count: int) -> str:
 
 def _facts(profile: Profile, launch: Launch) -> Iterator[tuple[str, str]]:
     counted, needs = Counter(launch.counters), profile.resources(launch)
-    yield "Registers", f"{needs.registers} a thread"
+    yield "Registers", f"{needs.registers} per thread"
     spills = f"{needs.spill_store_bytes:,} bytes stored and {needs.spill_load_bytes:,} loaded"
     yield "Spills", spills if needs.spill_store_bytes or needs.spill_load_bytes else "none"
     if local := moved(counted, "local_load", "local_store"):
         yield "Local memory", f"{local:,} bytes moved, for arrays not in registers or for printf"
     yield (
         "Shared memory",
-        f"{launch.shared_bytes:,} bytes a block" if launch.shared_bytes else "none",
+        f"{launch.shared_bytes:,} bytes per block" if launch.shared_bytes else "none",
     )
     occupancy = profile.occupancy(launch)
     limits = [name for name, blocks in occupancy.limits.items() if blocks == occupancy.blocks]
     limit = f", limited by {' and '.join(limits)}" * (occupancy.fraction < 1)
-    yield (
-        "Occupancy",
-        f"{occupancy.fraction:.0%} on an A100{limit}: a multiprocessor holds "
-        f"{occupancy.blocks} × {occupancy.warps_per_block} of its "
-        f"{card.WARPS_PER_MULTIPROCESSOR} warps",
-    )
+    warps = f"{occupancy.blocks} × {occupancy.warps_per_block} of {card.WARPS_PER_MULTIPROCESSOR}"
+    yield "Occupancy", f"{occupancy.fraction:.0%} on an A100 ({warps} warps){limit}"
     flops, requested = work([launch])
     ratio = intensity([launch])
     yield (
         "Intensity",
         f"{flops:,} FLOPs, and no global memory"
         if ratio is None
-        else f"{ratio:.3g} FLOPs a byte: {flops:,} FLOPs for {requested:,} global bytes "
+        else f"{ratio:.3g} FLOPs per byte: {flops:,} FLOPs for {requested:,} global bytes "
         "requested, of which caches may serve many",
     )
     if counted["branches"]:

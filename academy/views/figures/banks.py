@@ -64,9 +64,11 @@ def banks(
     canvas.legend((BLUE, "served at once"), *[(AMBER, "waits for its bank")] * (ways > 1))
     notes = ["Each row is a wavefront, in which a bank serves one 4-byte word."]
     if (together := len(next(iter(groups)))) < LANES:
-        notes.append(f"At {request.width} bytes a lane, {together} lanes are served at a time.")
+        notes.append(f"At {request.width} bytes per lane, {together} lanes are served at a time.")
     if any(len(turn.lanes) > 1 for turns in groups.values() for turn in turns):
-        notes.append("Lanes that want the same word share a cell (•, or ×n) at no extra cost.")
+        notes.append(
+            "Lanes that want the same word share a cell (marked • if it is small) at no extra cost."
+        )
     canvas.note(" ".join(notes))
     return Banks(
         canvas.finish(),
@@ -130,5 +132,5 @@ def _draw(canvas: Canvas, groups: dict[range, list[_Turn]], words: int, row: flo
         canvas.y += depth * row + 3
     for bank in (*range(0, _BANKS, 4), _BANKS - 1):
         canvas.text(LEFT + (bank + 0.5) * PITCH, canvas.y + 6, str(bank), align="center")
-    canvas.text(LEFT, canvas.y + 22, "Banks", bold=True)
+    canvas.text((LEFT + RIGHT) / 2, canvas.y + 21, "Banks", align="center", bold=True)
     canvas.y += 34

@@ -5,8 +5,9 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Literal
 
 import matplotlib.style
@@ -14,18 +15,20 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure as Plot
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 
 from academy.views.figures.figure import INK, WIDTH, Drawing, themed
 
 LEFT, RIGHT = 8, WIDTH - 8
 SPAN = RIGHT - LEFT
-SMALL, BODY, TITLE = 11.5, 13, 17
-#: How much of its size a letter takes across, on the safe side.
-LETTER, MONO_LETTER = 0.5, 0.605
+SMALL, BODY, TITLE = 11.5, 12.5, 15.5
+#: How much of its size a letter of code takes across.
+MONO_LETTER = 0.605
 
 Point = tuple[float, float]
 Align = Literal["left", "center", "right"]
@@ -43,7 +46,7 @@ class Paint:
 # Blue and amber differ in lightness too, and both stand out on white and on near-black.
 BLUE = Paint("#2f74d0", text="#ffffff")
 AMBER = Paint("#eb9412", text="#1a1200")
-FAINT = Paint(INK, 0.1)
+FAINT = Paint(INK, 0.12)
 GREY = Paint(INK, 0.45)
 
 
@@ -64,14 +67,15 @@ class Canvas:
 
     def __init__(self, title: str) -> None:
         self.y: float = 8
-        self._artists: list[Artist] = []
+        # Made in `finish`, since an artist takes on the style that is current when it is made.
+        self._artists: list[Callable[[], Artist]] = []
         self._said: list[str] = []
         self._title = title
-        self._paragraph(title, TITLE, 0.54, bold=True)
+        self._paragraph(title, TITLE, bold=True)
         self.y += 2
 
     def note(self, text: str) -> None:
-        self._paragraph(text, BODY, LETTER, alpha=0.82)
+        self._paragraph(text, BODY, alpha=0.82)
 
     def code(self, number: int, text: str, x: float = LEFT) -> None:
         """A line of source, of which at most three rows are shown."""
@@ -91,7 +95,7 @@ class Canvas:
     def legend(self, *entries: tuple[Paint, str]) -> None:
         x: float = LEFT
         for paint, label in entries:
-            width = 30 + len(label) * SMALL * LETTER
+            width = 30 + _width(label, SMALL)
             if x + width - 14 > RIGHT:
                 x, self.y = LEFT, self.y + 18
             self.box(x, self.y + 3, 11, 11, paint)
@@ -115,10 +119,12 @@ class Canvas:
         alpha: float = 1,
         bold: bool = False,
         mono: bool = False,
+        angle: float = 0,
     ) -> None:
         """`y` is the middle of a digit's height."""
         self._artists.append(
-            Text(
+            partial(
+                Text,
                 *(x, y + 0.35 * size, _legible(text)),
                 color=colour,
                 alpha=alpha,
@@ -126,6 +132,8 @@ class Canvas:
                 fontfamily="DejaVu Sans Mono" if mono else "DejaVu Sans",
                 fontweight="bold" if bold else "normal",
                 horizontalalignment=align,
+                rotation=angle,
+                rotation_mode="anchor",
                 parse_math=False,
                 usetex=False,
             )
@@ -139,28 +147,34 @@ class Canvas:
         corners = [[(x, y), (x + w, y), (x + w, y + h), (x, y + h)] for x, y, w, h in frames]
         if corners:
             outline = Path.make_compound_path_from_polys(np.array(corners))
-            self._artists.append(PathPatch(outline, **_filled(paint)))
+            self._artists.append(partial(PathPatch, outline, **_filled(paint)))
 
     def cell(
         self, x: float, y: float, width: float, height: float, paint: Paint, label: str
     ) -> None:
         """A box with a label as large as fits, or none if it could not be read."""
         self.box(x, y, width, height, paint)
-        size = min(SMALL, height - 2, (width - 1.5) / (0.56 * max(len(label), 2)))
+        size = min(SMALL, height - 2, (width - 1.5) / (0.64 * max(len(label), 2)))
         if label and size >= 8:
             self.text(x + width / 2, y + height / 2, label, size, "center", colour=paint.text)
 
     def dot(self, x: float, y: float, paint: Paint, radius: float = 4) -> None:
-        self._artists.append(Circle((x, y), radius, **_filled(paint)))
+        self._artists.append(partial(Circle, (x, y), radius, **_filled(paint)))
+
+    def ring(self, x: float, y: float, radius: float) -> None:
+        self._artists.append(
+            partial(Circle, (x, y), radius, fill=False, edgecolor=INK, linewidth=1.3)
+        )
 
     def polygon(self, points: Sequence[Point], paint: Paint) -> None:
-        self._artists.append(Polygon(points, **_filled(paint)))
+        self._artists.append(partial(Polygon, points, **_filled(paint)))
 
     def line(
         self, points: Sequence[Point], paint: Paint, width: float = 1, *, dashed: bool = False
     ) -> None:
         self._artists.append(
-            Line2D(
+            partial(
+                Line2D,
                 *np.transpose(points),
                 color=to_rgba(paint.colour, paint.alpha),
                 linewidth=width,
@@ -176,19 +190,42 @@ class Canvas:
             plot = Plot(figsize=(WIDTH / 72, height / 72), frameon=False)
             axes = plot.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
             axes.set_axis_off()
-            for order, artist in enumerate(self._artists):
-                axes.add_artist(artist).set(zorder=order, clip_on=False)
+            for order, make in enumerate(self._artists):
+                axes.add_artist(make()).set(zorder=order, clip_on=False)
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 plot.savefig(output, format="svg")
         alt = _legible(" ".join(self._said))
         return Drawing(self._title, alt, height, themed(output.getvalue()))
 
-    def _paragraph(self, text: str, size: float, letter: float, **style: Any) -> None:
+    def _paragraph(self, text: str, size: float, *, bold: bool = False, alpha: float = 1) -> None:
         self.describe(text)
-        for row in textwrap.wrap(text, int(SPAN / (size * letter))):
-            self.text(LEFT, self.y + 0.65 * size, row, size, **style)
+        for row in _wrap(_legible(text), size, bold):
+            self.text(LEFT, self.y + 0.65 * size, row, size, bold=bold, alpha=alpha)
             self.y += 1.32 * size
         self.y += 5
+
+
+@cache
+def _width(text: str, size: float, bold: bool = False) -> float:
+    """In DejaVu Sans, which is as wide as any font that a browser may put in its place."""
+    weight = "bold" if bold else "normal"
+    font = FontProperties(family="DejaVu Sans", style="normal", weight=weight, size=size)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
+def _wrap(text: str, size: float, bold: bool) -> list[str]:
+    rows: list[str] = []
+    used = math.inf
+    for word in re.findall(r"\S{1,36}", text):
+        width = _width(word, size, bold) + 0.4 * size
+        if used + width > SPAN:
+            rows.append(word)
+            used = width
+        else:
+            rows[-1] += f" {word}"
+            used += width
+    return rows
 
 
 def _filled(paint: Paint) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from academy.errors import AcademyError
 from academy.grading import Verdict
 from academy.profiling import Profile
-from academy.simulator.names import short_name
 from academy.simulator.records import Array, Launch
 from academy.views.figures.canvas import (
     AMBER,
@@ -27,7 +26,7 @@ from academy.views.figures.canvas import (
     plural,
 )
 from academy.views.figures.figure import Figure
-from academy.views.figures.requests import LANES, Traced
+from academy.views.figures.requests import LANES, Traced, kernel_name
 
 Mask = NDArray[np.bool_]
 
@@ -97,7 +96,7 @@ def footprint(
         f"{least}{sum(written.values()):,}"
     )
     canvas.note(
-        f"{short_name(launch.kernel)} runs {plural(math.prod(launch.grid), 'block')} of "
+        f"{kernel_name(launch)} runs {plural(math.prod(launch.grid), 'block')} of "
         f"{plural(math.prod(launch.block), 'thread')}."
     )
     if _is_product(maps):
@@ -129,18 +128,20 @@ def wrong_elements(failed: Verdict | Profile) -> WrongElements:
         f"{'is' if count == 1 else 'are'} wrong"
     )
     canvas.note(
-        f"The first is {name}{''.join(f'[{i}]' for i in first)}, which is "
+        f"The first, in the ring, is {name}{''.join(f'[{i}]' for i in first)}. It is "
         f"{mismatch.got.flat[flat]:.8g} and should be {mismatch.expected.flat[flat]:.8g}."
     )
     grid = wrong.reshape(-1, wrong.shape[-1])
-    (rows, columns), x, y = grid.shape, LEFT + 62 * (len(grid) > 1), canvas.y + 20
-    width, height = _fit(grid.shape, RIGHT - x, 260)
+    (rows, columns), x, y = grid.shape, LEFT + (70 if len(grid) > 1 else 10), canvas.y + 22
+    width, height = _fit(grid.shape, RIGHT - 10 - x, 260)
     pooled = _draw_map(canvas, (x, y, width, height), (grid, AMBER))
+    row, column = divmod(flat, columns)
+    canvas.ring(x + (column + 0.5) * width / columns, y + (row + 0.5) * height / rows, 7)
     noun = "column" if wrong.ndim > 1 else "element"
-    canvas.text(x, y - 10, f"{noun} 0" + f" to {columns - 1:,}" * (columns > 1))
+    canvas.text(x, y - 13, f"{noun}s 0 to {columns - 1:,}" if columns > 1 else f"{noun} 0")
     if rows > 1:
-        canvas.text(x - 6, y + 6, "row 0", align="right")
-        canvas.text(x - 6, y + height - 6, f"row {rows - 1:,}", align="right")
+        canvas.text(x - 9, y + 6, "row 0", align="right")
+        canvas.text(x - 9, y + height - 6, f"row {rows - 1:,}", align="right")
     canvas.y = y + height + 8
     canvas.legend((AMBER, "holds a wrong element" if pooled else "wrong"), (FAINT, "right"))
     return WrongElements(canvas.finish(), name, wrong.shape, count, first)

@@ -58,7 +58,7 @@ def ladder(
         raise AcademyError(
             "A ladder needs exercises that were timed at one size, against one baseline."
         )
-    chosen = rows[highlight] if highlight else max(rows.values(), key=lambda row: row.ratio)
+    chosen = rows[highlight] if highlight else min(rows.values(), key=lambda row: row.seconds)
     by_bytes = chosen.baseline == COPY_BASELINE
     unit = "GB/s" if by_bytes else "TFLOP/s"
     rates, baselines, against = {}, {}, {}
@@ -70,8 +70,10 @@ def ladder(
         if against[name] not in baselines or row is chosen:
             baselines[against[name]] = amount / row.baseline_seconds
     shares = {name: row.ratio for name, row in rows.items()}
-    canvas = Canvas(f"{chosen.exercise} reaches {_percent(chosen.ratio)} of {chosen.baseline}")
-    canvas.note(f"Reference solutions, recorded on an {recording.device} at {chosen.case}.")
+    canvas = Canvas(
+        f"{chosen.exercise} reaches {_percent(chosen.ratio)} of {against[chosen.exercise]}"
+    )
+    canvas.note(f"Reference solutions, recorded on the {recording.device} at {chosen.case}.")
     canvas.text(RIGHT - 44, canvas.y + 8, unit, align="right", bold=True)
     canvas.text(RIGHT, canvas.y + 8, "share", align="right", bold=True)
     canvas.y += 18

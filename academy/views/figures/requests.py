@@ -1,5 +1,6 @@
 """Choosing one warp's request from a trace, and the parts that its pictures have in common."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,12 +50,12 @@ def costliest(
     line: int | None,
     store: bool | None,
 ) -> Access:
-    """The first of the requests that cost the most beyond the `fewest` that they could."""
+    """The request that costs most beyond the `fewest` it could; of equals, warp 0's first load."""
     launches = traced.launches if isinstance(traced, Profile) else (traced,)
     # Loops repeat a request's shape thousands of times, and one of each is enough.
     shapes: dict[object, Access] = {}
     for launch in launches:
-        for r in launch.trace:
+        for r in sorted(launch.trace, key=lambda r: (r.store, r.warp)):
             if launch.arrays[r.array].space == space:
                 base = max(r.offsets) // 128 * 128
                 pattern = tuple(offset - base if offset >= 0 else None for offset in r.offsets)
@@ -80,10 +81,14 @@ def costliest(
 def introduce(canvas: Canvas, access: Access) -> None:
     request = access.request
     canvas.note(
-        f"Warp {request.warp} of {short_name(access.launch.kernel)} {_verb(request)} "
-        f"{access.array.name}, {plural(request.width, 'byte')} a lane."
+        f"Warp {request.warp} of {kernel_name(access.launch)} {_verb(request)} "
+        f"{access.array.name}[], {plural(request.width, 'byte')} per lane."
     )
     show_source(canvas, request.file, request.line)
+
+
+def kernel_name(launch: Launch) -> str:
+    return re.sub(r"^(\w+::)+", "", short_name(launch.kernel))
 
 
 def show_source(canvas: Canvas, file: str, line: int, x: float = LEFT) -> None:
@@ -114,7 +119,7 @@ def lane_label(lanes: Sequence[int], width: float) -> str:
         return str(lanes[0])
     run = len(lanes) > 2 and lanes[-1] - lanes[0] == len(lanes) - 1
     listed = f"{lanes[0]}–{lanes[-1]}" if run else ",".join(map(str, lanes))
-    return next((text for text in (listed, f"×{len(lanes)}") if len(text) * 5 + 2 <= width), "•")
+    return next((text for text in (listed, f"×{len(lanes)}") if len(text) * 5.2 + 2 <= width), "•")
 
 
 def _verb(request: Request) -> str:

@@ -77,7 +77,7 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
     ridge = peak / bandwidth
     canvas = Canvas(_title(intensities, ridge))
     canvas.note(
-        f"Ceilings recorded on an {recording.device}: its best cuBLAS fp32 rate, "
+        f"Ceilings recorded on the {recording.device}: its best cuBLAS fp32 rate, "
         f"{rounded(peak)} TFLOP/s, and its copy bandwidth, {bandwidth * 1e3:,.0f} GB/s."
     )
     _draw(canvas, peak, bandwidth, intensities, tflops)
@@ -88,6 +88,7 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
         caveats.append("So the slope is no hard limit.")
     if cases:
         caveats.append(f"Dots are reference solutions, {'; '.join(cases)}.")
+        caveats.append("Counted at a larger size, a dot may move right.")
     if len(tflops) < len(intensities):
         caveats.append("A dashed line is a file that was counted, but not timed.")
     if any(profile.counters["tensor_flops"] for profile in profiles):
@@ -113,12 +114,11 @@ def _ceilings(recording: Recording) -> tuple[float, float]:
 
 
 def _title(intensities: dict[str, float], ridge: float) -> str:
-    needed = f"the card needs {rounded(ridge)} to outrun its DRAM"
     if not intensities:
-        return f"Below {rounded(ridge)} FLOPs a byte, memory limits this card"
+        return f"Below {rounded(ridge)} FLOPs per byte, memory limits this card"
     low, high = min(intensities.values()), max(intensities.values())
     span = rounded(low) if rounded(low) == rounded(high) else f"{rounded(low)} to {rounded(high)}"
-    return f"{span} FLOPs a byte requested; {needed}"
+    return f"{span} FLOPs per requested byte, where the ceilings meet at {rounded(ridge)}"
 
 
 def _scale(values: Sequence[float], start: float, end: float) -> _Scale:
@@ -148,6 +148,11 @@ def _draw(
     roof = [(x(first), y(first * bandwidth)), (x(ridge), y(peak)), (x(last), y(peak))]
     canvas.polygon([*roof, (_X1, bottom), (_X0, bottom)], Paint(INK, 0.06))
     canvas.line(roof, Paint(INK, 0.85), 2)
+    (x0, y0), (x1, y1) = roof[:2]
+    angle = math.degrees(math.atan2(y0 - y1, x1 - x0))
+    canvas.text(
+        (x0 + x1) / 2 - 4, (y0 + y1) / 2 - 10, "copy bandwidth", align="center", angle=angle
+    )
     canvas.text(_X1, y(peak) - 11, "cuBLAS fp32", align="right")
 
     # An untimed file is labelled where its line meets the roof.
@@ -159,7 +164,7 @@ def _draw(
         canvas.line([(here, level), (_X1 + 2, label_y), (_X1 + 6, label_y)], Paint(INK, 0.3), 0.7)
         canvas.text(_X1 + 9, label_y, clip(name, 22), bold=name not in tflops)
         speed = f", {rounded(tflops[name])} TFLOP/s" if name in tflops else ""
-        canvas.describe(f"{name}: {rounded(intensities[name])} FLOPs a byte{speed}")
+        canvas.describe(f"{name}: {rounded(intensities[name])} FLOPs per byte{speed}")
         if name not in tflops:
             canvas.line([(here, level), (here, bottom)], AMBER, 2, dashed=True)
     for name, rate in tflops.items():

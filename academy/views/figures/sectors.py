@@ -65,7 +65,7 @@ def sectors(
     canvas.legend(
         (BLUE, "bytes that a lane asked for"), *[(FAINT, "moved, not asked for")] * (useful < moved)
     )
-    share = "all" if useful == moved else f"{100 * useful / moved:.3g}%"
+    share = "every one" if useful == moved else f"{100 * useful / moved:.3g}%"
     canvas.note(
         f"Each column is one 32-byte sector, and memory moves whole sectors: {moved:,} bytes, of "
         f"which this request uses {share}. {_spacing(touched)}"
@@ -120,7 +120,7 @@ def _draw(canvas: Canvas, access: Access, touched: list[int]) -> None:
                 x, canvas.y + slot * height, width, height - 1, BLUE if lanes else FAINT, label
             )
     canvas.y += _HEIGHT + 10
-    first, last = (clip(access.element(at), 26) for at in (min(sharing), max(sharing)))
+    first, last = (clip(access.element(at), 26) for at in (min(sharing), max(sharing) + size - 1))
     if first == last or len(touched) == 1:
         label = first if first == last else f"{first} to {last}"
         canvas.text(LEFT + SPAN / 2, canvas.y, label, align="center", mono=True)

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from academy.course import load_course
+from tests.profiling.samples import PATTERNS
+
+
+@pytest.mark.slow
+def test_a_program_is_profiled_with_its_arguments(cli, home):
+    result = cli("profile", PATTERNS, "--html", "p.html", "--json", "p.json", "--", "race")
+    assert result.exit_code == 1
+    assert "error[race]" in result.stdout
+    document = json.loads((home / "p.json").read_text())
+    assert [launch["kernel"] for launch in document["launches"]][-1] == "racy"
+    assert all(launch["resources"]["registers"] > 0 for launch in document["launches"])
+    assert "Nothing orders this write and this read" in (home / "p.html").read_text()
+
+
+@pytest.mark.slow
+def test_the_previous_rung_misses_the_budget(cli):
+    naive = load_course().exercise("sgemm-naive").solution
+    result = cli("profile", "sgemm-coalesced", "--file", naive)
+    assert result.exit_code == 0
+    assert "loads touch 16.5 sectors, where 4 would do" in result.stdout
+    assert "! missed" in result.stdout
+
+
+@pytest.mark.slow
+def test_code_that_does_not_compile_is_the_users_failure(cli, home):
+    (home / "bad.cu").write_text("int main() { return missing; }\n")
+    result = cli("profile", "bad.cu")
+    assert result.exit_code == 1
+    assert "missing" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sgemm-tild"], "Did you mean 'sgemm-tiled'?"),
+        (["absent.cu"], "absent.cu"),
+        (["a.cu", "--solutions"], "go with an exercise's name"),
+        (["sgemm-tiled", "--solutions", "--file", "a.cu"], "not both"),
+        (["sgemm-tiled", "--", "3"], "Arguments go with a FILE.cu"),
+        (["sgemm-tiled", "--html", "no/p.html"], "there is no folder"),
+        (["sgemm-tiled", "--html", "mine.cu"], "Will not write over"),
+    ],
+)
+def test_bad_arguments_get_one_message(cli, arguments, message):
+    result = cli("profile", *arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr

@@ -15,13 +15,15 @@ from academy.views import profile_listing as content
 from academy.views.finding import printable, render_finding
 
 _MOST_ARRAYS, _MOST_RACES = 6, 3
+_Maker = Callable[[], figures.Figure]
 
 
 def render_page(profile: Profile) -> str:
     sections = content.sections(profile)
     races = [finding for finding in profile.findings if finding.kind == "race"][:_MOST_RACES]
-    faults = [*(partial(figures.race, r) for r in races), partial(figures.wrong_elements, profile)]
-    on_card = [partial(figures.roofline, profile)] if profile.intensity else []
+    faults: list[_Maker] = [partial(figures.race, finding) for finding in races]
+    faults.append(partial(figures.wrong_elements, profile))
+    on_card: list[_Maker] = [partial(figures.roofline, profile)] if profile.intensity else []
     if profile.exercise:
         on_card += [partial(figures.ladder, profile.exercise.name)]
     templates = Environment(
@@ -48,14 +50,14 @@ def render_page(profile: Profile) -> str:
 
 def _trace_figures(launch: Launch) -> list[figures.Figure]:
     """The block's footprint, and each array's costliest request."""
-    makers: list[Callable[[], figures.Figure]] = [partial(figures.footprint, launch)]
+    makers: list[_Maker] = [partial(figures.footprint, launch)]
     for space, draw in (("global", figures.sectors), ("shared", figures.banks)):
         names = dict.fromkeys(array.name for array in launch.arrays if array.space == space)
         makers += [partial(draw, launch, array=name) for name in list(names)[:_MOST_ARRAYS]]
     return _those_that_apply(makers)
 
 
-def _those_that_apply(makers: Iterable[Callable[[], figures.Figure]]) -> list[figures.Figure]:
+def _those_that_apply(makers: Iterable[_Maker]) -> list[figures.Figure]:
     drawn = []
     for make in makers:
         with suppress(AcademyError):

@@ -62,13 +62,11 @@ def banks(
     introduce(canvas, access)
     _draw(canvas, groups, max(1, request.width // _WORD), row=17 if wavefronts <= 12 else 12)
     canvas.legend((BLUE, "served at once"), *[(AMBER, "waits for its bank")] * (ways > 1))
-    notes = ["Each row is a wavefront, in which a bank serves one 4-byte word."]
+    notes = ["Each row is a wavefront: one 4-byte word from each bank."]
     if (together := len(next(iter(groups)))) < LANES:
         notes.append(f"At {request.width} bytes per lane, {together} lanes are served at a time.")
     if any(len(turn.lanes) > 1 for turns in groups.values() for turn in turns):
-        notes.append(
-            "Lanes that want the same word share a cell (marked • if it is small) at no extra cost."
-        )
+        notes.append("Lanes that want the same word share it at no cost (•).")
     canvas.note(" ".join(notes))
     return Banks(
         canvas.finish(),

@@ -16,7 +16,6 @@ from academy.views.figures.canvas import (
     AMBER,
     BLUE,
     FAINT,
-    INK,
     LEFT,
     RIGHT,
     SPAN,
@@ -25,7 +24,7 @@ from academy.views.figures.canvas import (
     clip,
     plural,
 )
-from academy.views.figures.figure import Figure
+from academy.views.figures.figure import INK, Figure
 from academy.views.figures.requests import LANES, Traced, kernel_name
 
 Mask = NDArray[np.bool_]
@@ -197,7 +196,8 @@ def _panel(
     canvas.text(x, y + 9, f"{clip(each.name, 30)}: {size}", bold=True)
     canvas.text(x, y + 24, counts)
     canvas.describe(f"Of {each.name} ({size}) it {counts}")
-    _draw_map(canvas, (x, y + 34, width, height), (each.read, BLUE), (each.written, AMBER))
+    layers = (each.read & ~each.written, BLUE), (each.written, AMBER)
+    _draw_map(canvas, (x, y + 34, width, height), *layers)
     return y + 34 + height
 
 
@@ -229,7 +229,7 @@ def _draw_map(
                 for start, end in edges.reshape(-1, 2)
             ]
         canvas.boxes(boxes, paint)
-    if min(down, across) >= 5:
+    if min(down, across) >= 4:
         lines = [(x, y + row * down - 0.3, width, 0.6) for row in range(1, rows)]
         lines += [(x + column * across - 0.3, y, 0.6, height) for column in range(1, columns)]
         canvas.boxes(lines, Paint(INK, 0.25))

@@ -14,7 +14,6 @@ from academy.views.figures.canvas import (
     AMBER,
     BLUE,
     BODY,
-    INK,
     LEFT,
     MONO_LETTER,
     SMALL,
@@ -22,7 +21,7 @@ from academy.views.figures.canvas import (
     Paint,
     clip,
 )
-from academy.views.figures.figure import Figure
+from academy.views.figures.figure import INK, Figure
 from academy.views.figures.requests import show_source
 
 _DEED = re.compile(
@@ -66,7 +65,7 @@ def race(source: Finding | Verdict | Profile) -> Race:
     _access(canvas, below[0], below[1][1], below[1][2], BLUE if reads else AMBER)
     canvas.y += 10
     if finding.severity == "error":
-        result = "the read may see the old value or the new" if reads else "either value may stay"
+        result = "the read sees the old value or the new" if reads else "either value may stay"
         canvas.note(f"Either may come first, so {result}.")
     canvas.note(finding.advice.replace("`", ""))
     lines, threads = tuple(s.line for s in sites), tuple(s.thread for s in sites)

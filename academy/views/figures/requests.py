@@ -11,7 +11,8 @@ from academy.errors import AcademyError
 from academy.profiling import Profile
 from academy.simulator.names import short_name
 from academy.simulator.records import Array, Launch, Request
-from academy.views.figures.canvas import INK, LEFT, SPAN, Canvas, Paint, plural
+from academy.views.figures.canvas import LEFT, SPAN, Canvas, Paint, plural
+from academy.views.figures.figure import INK
 from academy.views.finding import _source_lines
 
 LANES = 32
@@ -82,7 +83,7 @@ def introduce(canvas: Canvas, access: Access) -> None:
     request = access.request
     canvas.note(
         f"Warp {request.warp} of {kernel_name(access.launch)} {_verb(request)} "
-        f"{access.array.name}[], {plural(request.width, 'byte')} per lane."
+        f"{access.array.name}[], {request.width} B per lane."
     )
     show_source(canvas, request.file, request.line)
 

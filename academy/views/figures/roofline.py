@@ -13,14 +13,13 @@ from academy.views.figures.canvas import (
     AMBER,
     BLUE,
     FAINT,
-    INK,
     LEFT,
     Canvas,
     Paint,
     clip,
     rounded,
 )
-from academy.views.figures.figure import Figure
+from academy.views.figures.figure import INK, Figure
 
 _X0, _X1, _HEIGHT = LEFT + 30, LEFT + 292, 240
 _LABEL_PITCH = 15
@@ -62,7 +61,7 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
     recording = results or load_results()
     peak, bandwidth = _ceilings(recording)
     timed = {result.exercise for result in recording.results}
-    intensities, tflops, cases = {}, {}, {}
+    intensities, tflops, cases = {}, {}, []
     for profile in profiles:
         exercise, name = profile.exercise, profile.file.name
         if not profile.intensity:
@@ -72,13 +71,13 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
         if exercise and profile.file == exercise.solution.resolve() and exercise.name in timed:
             name, result = exercise.name, recording.result(exercise.name)
             tflops[name] = result.flops / result.seconds / 1e12
-            cases[f"counted at {profile.case} and timed at {result.case}"] = None
+            cases.append(f"counted at {profile.case} and timed at {result.case}")
         intensities[name] = profile.intensity
     ridge = peak / bandwidth
     canvas = Canvas(_title(intensities, ridge))
     canvas.note(
-        f"Ceilings recorded on the {recording.device}: its best cuBLAS fp32 rate, "
-        f"{rounded(peak)} TFLOP/s, and its copy bandwidth, {bandwidth * 1e3:,.0f} GB/s."
+        f"Ceilings recorded on the {recording.device}: "
+        f"{rounded(peak)} TFLOP/s for cuBLAS at its best, {bandwidth * 1e3:,.0f} GB/s for a copy."
     )
     _draw(canvas, peak, bandwidth, intensities, tflops)
     caveats = ["Bytes are those that threads request, not DRAM's: caches serve many of them."]
@@ -87,7 +86,7 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
     else:
         caveats.append("So the slope is no hard limit.")
     if cases:
-        caveats.append(f"Dots are reference solutions, {'; '.join(cases)}.")
+        caveats.append(f"Dots are reference solutions, {'; '.join(dict.fromkeys(cases))}.")
         caveats.append("Counted at a larger size, a dot may move right.")
     if len(tflops) < len(intensities):
         caveats.append("A dashed line is a file that was counted, but not timed.")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 
 from academy.errors import AcademyError
 from academy.notebook.desk import open_desk
@@ -105,6 +106,10 @@ def profile(
     `sizes`, such as {"m": 64}, changes the case on which budgets are measured. The pictures show
     the block whose index is `block`.
     """
+    if not all(isinstance(size, Integral) for size in (sizes or {}).values()):
+        raise AcademyError(f"`sizes` must hold whole numbers, not {sizes!r}.")
+    if not (isinstance(block, tuple) and [type(index) for index in block] == [int] * 3):
+        raise AcademyError(f"`block` must be three whole numbers, as in (1, 0, 0), not {block!r}.")
     desk = open_desk(name)
     source = desk.source(solution=solution, stub=stub)
     try:

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from academy.course import Workspace, load_course
+
 CHROMIUM = shutil.which("chromium")
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium")]
@@ -37,3 +39,39 @@ def test_the_lessons_cu_file_is_one_click_away(lab_address):
         page.locator(".jp-DirListing-item", has_text="first_kernel.cu").dblclick()
         editor = page.locator(".jp-FileEditor")
         playwright.expect(editor).to_contain_text("__global__", timeout=60_000)
+
+
+@pytest.fixture
+def grading_notebook(tmp_path):
+    """Stands in for the lesson, whose other cells nbval runs. `lab` keeps a file that is there."""
+    nbformat = pytest.importorskip("nbformat")
+    cell = nbformat.v4.new_code_cell('import academy\nacademy.grade("first-kernel")')
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    path = Workspace(tmp_path / "my work").notebook(load_course().exercise("first-kernel"))
+    path.parent.mkdir(parents=True)
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata=kernel), path)
+
+
+def test_a_grading_cell_links_to_the_file_and_grades_the_edit(grading_notebook, lab_address):
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=CHROMIUM).new_page()
+        page.set_default_timeout(60_000)
+        page.goto(lab_address)
+
+        def grade():
+            page.locator(".jp-CodeCell .cm-content").first.click()
+            page.keyboard.press("Control+Enter")
+
+        page.get_by_text("Python 3 (ipykernel) | Idle").wait_for()
+        grade()
+        page.locator(".cka-card.cka-todo a", has_text="first_kernel.cu").first.click()
+        page.locator(".jp-FileEditor .cm-content", has_text="__global__").click()
+        page.keyboard.press("Control+Home")
+        page.keyboard.insert_text("#error my first edit\n")
+        with page.expect_response(lambda r: r.request.method == "PUT" and ".cu" in r.url):
+            page.keyboard.press("Control+s")
+        page.locator(".lm-DockPanel .lm-TabBar-tab", has_text="lesson.ipynb").click()
+        grade()
+        verdict = page.locator(".cka-card.cka-failed")
+        playwright.expect(verdict).to_contain_text("my first edit", timeout=60_000)

@@ -1,0 +1,27 @@
+"""How the lessons' notebooks run under nbval. Fixtures for the tests are in tests/conftest.py."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from academy.notebook.desk import WORKSPACE_VARIABLE
+
+
+def pytest_itemcollected(item):
+    if item.path.suffix == ".ipynb":
+        item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    """A notebook's kernel starts as its first cell is set up, and gets an empty workspace."""
+    if item.path.suffix != ".ipynb" or item.parent.kernel:
+        return (yield)
+    folder = tempfile.TemporaryDirectory()
+    item.config.add_cleanup(folder.cleanup)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(WORKSPACE_VARIABLE, str(Path(folder.name, "workspace")))
+        # The kernel starts in the lesson's folder, from where a bare checkout cannot be imported.
+        patch.setenv("PYTHONPATH", str(item.config.rootpath), prepend=":")
+        return (yield)

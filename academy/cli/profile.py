@@ -1,5 +1,6 @@
 """`academy profile`."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -81,16 +82,25 @@ def _run(
 ) -> "Profile":
     from academy.course import Workspace, load_course
     from academy.profiling import profile_exercise, profile_program
+    from academy.toolchain import CompileError
 
     course, path = load_course(), Path(target)
     if path.suffix:
         if solutions or file:
             raise AcademyError("--solutions and --file go with an exercise's name, not a file.")
+        try:
+            return profile_program(path, arguments)
+        except CompileError as error:
+            if not re.search(r"undefined reference to .main'", error.log):
+                raise
+        # An answer has no `main`, but its file's name may say which exercise calls it.
         for exercise in course.exercises:
-            # An answer has no `main`, and the file's name says which exercise calls it.
-            if path.name == exercise.stub.name and not arguments:
+            if path.name == exercise.stub.name:
                 return profile_exercise(exercise, path)
-        return profile_program(path, arguments)
+        raise AcademyError(
+            f"{path} has no `main`. If it answers an exercise, name that exercise and give "
+            "the file with --file."
+        )
     exercise = course.exercise(target)
     if file and solutions:
         raise AcademyError("Give --file or --solutions, not both.")

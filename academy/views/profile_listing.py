@@ -23,7 +23,7 @@ COLUMNS = {
 _MOST_SECTIONS = 8
 
 #: From these on, a line stands out.
-_WASTEFUL_SECTORS, _WASTEFUL_BANKS, _DIVERGENT = 1.5, 1.25, 0.25
+_WASTEFUL_SECTORS, _WASTEFUL_BANKS, _DIVERGENT = 1.5, 1.25, 0.5
 _CONTEXT, _SHORTEST_FOLD = 1, 4
 _WAYS = ("load", "store")
 
@@ -73,7 +73,8 @@ class BudgetRow:
 
 def subtitle(profile: Profile) -> str:
     at = f" at {profile.case}" if profile.case else ""
-    return f"{short_path(profile.file)}{at}. Counted on the simulator, which does not time."
+    where = f"{short_path(profile.file)}{at}. Counted on the simulator, which does not time."
+    return where + " A fault may have cut the counts short." * bool(profile.exit_status)
 
 
 def sections(profile: Profile) -> list[Section]:

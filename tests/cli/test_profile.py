@@ -34,6 +34,16 @@ def test_code_that_does_not_compile_is_the_users_failure(cli, home):
     assert "missing" in result.stderr
 
 
+@pytest.mark.slow
+def test_a_file_without_main_is_profiled_as_the_exercise_of_its_name(cli, home):
+    answer = load_course().exercise("first-kernel").solution.read_text()
+    for name in ("first_kernel.cu", "other.cu"):
+        (home / name).write_text(answer)
+    assert "at n=16384" in cli("profile", "first_kernel.cu").stdout
+    other = cli("profile", "other.cu")
+    assert (other.exit_code, "has no `main`" in other.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

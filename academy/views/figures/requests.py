@@ -11,7 +11,7 @@ from academy.errors import AcademyError
 from academy.profiling import Profile
 from academy.simulator.names import short_name
 from academy.simulator.records import Array, Launch, Request
-from academy.views.figures.canvas import LEFT, SPAN, Canvas, Paint, plural
+from academy.views.figures.canvas import LEFT, SPAN, Canvas, Paint
 from academy.views.figures.figure import INK
 from academy.views.finding import _source_lines
 

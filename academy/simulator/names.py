@@ -28,7 +28,9 @@ def variable_name(symbol: str) -> str:
 
 
 def _in_full(symbol: str) -> str:
+    if not symbol.startswith("_Z"):
+        return symbol
     demangler = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangler.restype = ctypes.c_char_p
-    text: bytes | None = symbol.startswith("_Z") and demangler(symbol.encode(), None, None, None)
+    text: bytes | None = demangler(symbol.encode(), None, None, None)
     return text.decode() if text else symbol

@@ -23,6 +23,7 @@ from academy.simulator.ptx.syntax import (
     is_number,
     parse_bits,
 )
+from academy.simulator.shapes import declared_shape
 from academy.simulator.sources import NOWHERE, Line, Sources
 from academy.toolchain import Resources, ptx_resources
 
@@ -88,6 +89,10 @@ class Module:
     @cached_property
     def debug(self) -> dict[str, list[DebugVariable]]:
         return debug_variables(self.outline.sections)
+
+    @cached_property
+    def _text(self) -> str:
+        return self.program.sources.text(self.outline.files.values())
 
     @property
     def is_debug(self) -> bool:
@@ -166,7 +171,8 @@ class Module:
         offset = round_up(self._packed, variable.align)
         self._packed = offset + variable.size
         name = variable_name(variable.name)
-        self.shared_arrays[slot] = Described(name, variable.size, self._shape(variable))
+        shape = self._shape(variable) or declared_shape(self._text, name, variable.size)
+        self.shared_arrays[slot] = Described(name, variable.size, shape)
         self._shared_addresses[variable] = spaced(slot, SHARED_SPACING, offset)
         return self._shared_addresses[variable]
 

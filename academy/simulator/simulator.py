@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from academy.errors import AcademyError
 from academy.simulator.allocations import Kind
 from academy.simulator.counters import CALL_COUNTERS
+from academy.simulator.diagnosis.control import unsupported
 from academy.simulator.native import CallHandler, EventHandler, core, libc
-from academy.simulator.records import Dim3, Finding, Launch, Limits, Report
+from academy.simulator.records import Dim3, Finding, Launch, Limits, Report, Site
 from academy.simulator.runtime import Runtime, dispatch
 from academy.simulator.runtime.copies import UNWRITTEN
 from academy.simulator.runtime.execution import on_event
@@ -175,8 +176,11 @@ class Simulator:
             try:
                 return handler(*arguments)
             except BaseException as error:
+                if runtime.on_halt:  # The program may never return to where it could be raised.
+                    what = f"this program, on which it failed with {error!r}"
+                    runtime.ledger.add(unsupported(what, Site("", 0, "")))
+                    runtime.on_halt()
                 runtime.failure, runtime.halted = runtime.failure or error, True
-                runtime.on_halt = None
                 core().sim_stop()
                 return _UNKNOWN_ERROR
 

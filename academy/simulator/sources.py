@@ -5,7 +5,6 @@ import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,13 +54,14 @@ class Sources:
     def allocation_name(self, stack: Stack) -> str:
         """The variable that the allocating line seems to fill, or nothing."""
         file, number = self.host_line(stack)
-        try:
-            with Path(file).open(encoding="utf-8", errors="replace") as source:
-                text = next(islice(source, max(number - 1, 0), None), "")
-        except OSError:
-            return ""
+        text = "".join(self.text([file]).split("\n")[number - 1 : number])
         names = next(filter(None, (re.findall(pattern, text) for pattern in _ALLOCATING)), [])
         return str(names[0]) if len(names) == 1 else ""
+
+    def text(self, files: Iterable[str]) -> str:
+        """Of those among the files that are the user's."""
+        own = (Path(file) for file in files if self._standing(file))
+        return "\n".join(path.read_text("utf-8", "replace") for path in own if path.is_file())
 
     def _find_standing(self, file: str) -> int:
         path = Path(file)

@@ -126,8 +126,10 @@ def _compile(
     output = Path("out", f"build{target.suffix}")
     (scratch / "out").mkdir(exist_ok=True)
     search = {"CPATH": ":".join(map(str, includes)), "LIBRARY_PATH": str(compiler.root / "lib")}
-    command = [compiler.nvcc, *LANGUAGE_FLAGS, *target.flags, "-MD", "-MF", "deps", "-o", output]
-    status, log = _run([*command, _UNIT], scratch, {**os.environ, **search, "TMPDIR": "."})
+    flags = *LANGUAGE_FLAGS, *target.flags, "-MD", "-MF", "deps", "-o", str(output)
+    status, log = _run(
+        [compiler.nvcc, *flags, _UNIT], scratch, {**os.environ, **search, "TMPDIR": "."}
+    )
     log = re.sub(rf"^(In file included| +) from {_UNIT}.*\n", "", log, flags=re.MULTILINE)
     log = log.replace(_UNIT, source.name).strip()
     if status != 0:

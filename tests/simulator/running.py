@@ -9,7 +9,7 @@ from academy.backends.worker import Listener
 from academy.grading.run import Program, run_program
 from academy.toolchain import cache
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 
 
 @dataclass

@@ -25,7 +25,7 @@ enum class EventKind : u32 {
   kOutOfBounds,
   kMisaligned,  // values[0]: the alignment needed.
   kInvalidPointer,
-  kRace,               // values[0]: both stored the same value.
+  kRace,               // values: whether both stored the same value; their Distance.
   kUninitialized,      // `who` read it, `other` used it; values: the Cause and the Use.
   kBarrierDivergence,  // values[0]: `who` waits alone.
   kWarpMask,           // values: the mask, and the lanes that took part.

@@ -219,7 +219,7 @@ void add_memory_operations(Table& t) {
   });
   add_atomic<u64>(t, "atom.add.shared", "f64", [](u64 old, u64 a, u64) {
     const double x = bit_cast<double>(old), y = bit_cast<double>(a);
-    return bit_cast<u64>(tidy(x + y, y, x));
+    return bit_cast<u64>(tidy(x + y, x, y));
   });
   add_atomic<u32>(t, "atom.add.shared", "f32", [](u32 old, u32 a, u32) {
     return bit_cast<u32>(tidy(bit_cast<float>(old) + bit_cast<float>(a)));

@@ -102,11 +102,12 @@ struct Visit {
     if (earlier.time >= step.machine.operation_start) {
       block = shared() ? step.block.index : block_at(step.launch, earlier.time);
     }
+    const Distance apart = from(earlier);
     const Who earlier_who = who_made(step.machine, earlier, other, block);
     const Who who = step.who(lane, access.asynchronous ? kAsyncWrite : kind);
     report(step.machine,
-           {EventKind::kRace, who, earlier_who, part.place(access, lane), {same_value}},
-           2 * part.id + same_value);
+           {EventKind::kRace, who, earlier_who, part.place(access, lane), {same_value, apart}},
+           u64(part.id) << 8 | apart << 1 | same_value);
   }
 };
 
@@ -119,6 +120,47 @@ void for_each_cell(Visit visit, Action action) {
 
 u32 rivals_in(const Step& step, const Part& part, AccessKind kind) {
   return rivals(part.region->shadow, kind, ordered_before(step, part.space == Space::kShared));
+}
+
+// Most reads have no write to be compared with, in a block that has used nothing finer than
+// barriers. This is Visit::remember for them, and returns the lanes that need the general one.
+Mask remember_plain_reads(const Step& step, const Access& access, const Part& part) {
+  const u32 time = step.machine.now, site = step.site() % kSiteLimit;
+  const bool shared = part.space == Space::kShared;
+  const u32 floor = ordered_before(step, shared), first_thread = step.warp.thread(0);
+  const u32 block_start = step.block.first_time, barrier_time = step.block.barrier_time;
+  const u32 warp_time = std::max(step.warp.sync_time, barrier_time);
+  if (!shared &&
+      (floor != step.machine.operation_start || block_start != step.launch.turns.back().time)) {
+    return part.mask;
+  }
+  const auto distance_to = [=](Record earlier, u32 thread) {
+    if (earlier.time < block_start) return earlier.time < floor ? kOrdered : kSameLaunch;
+    if ((earlier.thread ^ thread) >= kLanes)
+      return earlier.time < barrier_time ? kOrdered : kSameBlock;
+    return earlier.time < warp_time || earlier.thread == thread ? kOrdered : kSameWarp;
+  };
+  // Two lanes of a broadcast stand for all of it.
+  const Mask repeats =
+      lanes_where([&](u32 lane) { return part.offset[lane] == part.offset[(lane - 1) % kLanes]; }) &
+      part.mask << 1;
+  const u32 cell_bits = part.region->shadow.cell_bits, cells = access.width >> cell_bits;
+  RecordPair* const pairs = part.region->shadow.pairs[kRead].get();
+  for (u32 lane : Lanes{part.mask & ~(repeats & (repeats & part.mask) << 1)}) {
+    const u32 thread = first_thread + lane;
+    const Record now{time, thread & 0x3FF, 0, site};
+    RecordPair* kept = pairs + (part.offset[lane] >> cell_bits);
+    for (RecordPair* end = kept + cells; kept != end; ++kept) {
+      const Distance first = distance_to(kept->first, thread);
+      if (first == kOrdered) {
+        kept->first = now;
+      } else if (first == (shared ? kSameBlock : kSameLaunch) ||
+                 first >= distance_to(kept->second, thread)) {
+        kept->second = now;
+      }
+    }
+  }
+  return 0;
 }
 
 }  // namespace
@@ -136,7 +178,8 @@ void check_reads(const Step& step, const Access& access, const Part& part) {
   const u32 others = rivals_in(step, part, kind);
   Visit visit{step, access, part, kind, 0, 0};
   Record now = visit.record();
-  for (u32 lane : Lanes{part.mask}) {
+  const bool plain = kind == kRead && !others && !step.block.has_clocks;
+  for (u32 lane : Lanes{plain ? remember_plain_reads(step, access, part) : part.mask}) {
     visit.lane = lane;
     now.thread = step.warp.thread(lane);
     for_each_cell(visit, [&](const Visit& cell) {

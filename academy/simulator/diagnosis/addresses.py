@@ -30,14 +30,20 @@ def out_of_bounds(scene: Scene, event: Event) -> Finding:
         message = f"{actor.title} {verb} {at.title}, before the start of {at.array}."
         advice = "Guard the access where the index can be negative, as at the first element or row."
     elif at.flat < at.length:
-        message = f"{actor.title} {verb} {place.width} bytes from {at.title}, past the end of {at.array} ({extent})."
+        message = (
+            f"{actor.title} {verb} {place.width} bytes from {at.title}, past the end of "
+            f"{at.array} ({extent})."
+        )
         advice = "A wide access needs all of its elements inside. Take the last few one at a time."
     else:
-        message = f"{actor.title} {verb} {at.title}, but {at.array} has only {extent}."
-        advice = {
-            Space.GLOBAL: "A grid usually has more threads than elements: guard the access with the "
-            "array's size (`<`, not `<=`). Also check the size that was allocated, which is in bytes.",
-        }.get(place.space, "Compare the largest index that any thread uses with the array's size.")
+        whole = at.array if at.name else "it"
+        message = f"{actor.title} {verb} {at.title}, but {whole} has only {extent}."
+        advice = (
+            "A grid usually has more threads than elements: guard the access with the array's "
+            "size (`<`, not `<=`). Also check the size that was allocated, which is in bytes."
+            if place.space == Space.GLOBAL
+            else "Compare the largest index that any thread uses with the array's size."
+        )
     sites = scene.allocated_at(place)
     if (
         place.space == Space.SHARED
@@ -57,13 +63,20 @@ def misaligned(scene: Scene, event: Event) -> Finding:
     actor, verb, needed = scene.actor(event.who), VERBS[event.who.access], event.values[0]
     at = scene.element(event.place, actor.work)
     offset = event.place.offset
-    message = f"{actor.title} {verb} at byte {offset:,} of {at.array}, but this access needs a multiple of {needed}."
+    message = (
+        f"{actor.title} {verb} at byte {offset:,} of {at.array}, but this access needs a multiple "
+        f"of {needed}."
+    )
     advice = (
-        f"Every row must start on a multiple of {needed} bytes too: pad rows by whole {needed}-byte "
+        f"Every row must start on a multiple of {needed} bytes too: pad rows by whole "
+        f"{needed}-byte "
         "units, or use narrower accesses where the row length or offset does not allow wide ones."
     )
     if offset % needed == 0:
-        message = f"{actor.title} {verb} {at.array} with an access that needs {needed}-byte alignment, which the array lacks."
+        message = (
+            f"{actor.title} {verb} {at.array} with an access that needs {needed}-byte alignment, "
+            "which the array lacks."
+        )
         advice = f"Declare it `alignas({needed})`."
     return make_finding("misaligned", message, advice, actor.site(f"{verb} here"), at=at)
 
@@ -81,13 +94,19 @@ def invalid_pointer(scene: Scene, event: Event) -> Finding:
             "Take a function's address, or construct an object with virtual functions, in a kernel."
         )
     elif place.space != Space.GENERIC:
-        message = f"{actor.title} {verb} {scene.element(place, actor.work).array} in a way that its memory space does not allow."
+        message = (
+            f"{actor.title} {verb} {scene.element(place, actor.work).array} in a way that its "
+            "memory space does not allow."
+        )
         advice = (
             "Kernels cannot write constant memory, and cp.async goes from global to shared memory."
         )
     elif 0 <= place.offset < _NULL_PAGE:
         message = f"{actor.title} {verb} through a null pointer."
-        advice = "Check that cudaMalloc was given the address of this very pointer, and that it succeeded."
+        advice = (
+            "Check that cudaMalloc was given the address of this very pointer, and that it "
+            "succeeded."
+        )
     else:
         message = f"{actor.title} {verb} an address that is not device memory."
         advice = (

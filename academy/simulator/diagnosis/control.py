@@ -26,12 +26,18 @@ def barrier_divergence(scene: Scene, event: Event) -> Finding:
         paths = zip(*map(scene.program.lines_at, (event.who.site, event.other.site)), strict=False)
         for lines in (pair for pair in paths if pair[0] != pair[1]):
             sites += (
-                Site(*line, f"{actor.title} came through here")
+                Site(line.file, line.number, f"{actor.title} came through here")
                 for line, actor in zip(lines, (one, other), strict=True)
             )
-        message = f"{one.title} and {other.title} reach this barrier by different paths, which makes it two barriers."
+        message = (
+            f"{one.title} and {other.title} reach this barrier by different paths, which makes it "
+            "two barriers."
+        )
     else:
-        message = f"{one.title} waits at this barrier while {other.title} waits at the one on line {other.line.number}."
+        message = (
+            f"{one.title} waits at this barrier while {other.title} waits at the one on line "
+            f"{other.line.number}."
+        )
     return make_finding("barrier-divergence", message, advice, *sites)
 
 
@@ -39,8 +45,14 @@ def warp_mask(scene: Scene, event: Event) -> Finding:
     actor, (members, present, disagree) = scene.actor(event.who), event.values[:3]
     lane, sites = event.who.thread % 32, [actor.site("is here")]
     if disagree:
-        message = f"{actor.title} gives a WMMA load or store another pointer or stride than its warp's first lane."
-        advice = "The whole warp works on one tile: compute it from the warp's index, `threadIdx.x / 32`."
+        message = (
+            f"{actor.title} gives a WMMA load or store another pointer or stride than its warp's "
+            "first lane."
+        )
+        advice = (
+            "The whole warp works on one tile: compute it from the warp's index, `threadIdx.x / "
+            "32`."
+        )
     elif not members >> lane & 1:
         message = (
             f"{actor.title} (lane {lane}) takes part, but its mask {members:#010x} leaves it out."
@@ -101,7 +113,10 @@ def exhausted(scene: Scene, event: Event) -> Finding:
 
 def trap(scene: Scene, event: Event) -> Finding:
     actor = scene.actor(event.who)
-    advice = "Libraries trap when they are misused, and nvcc does where it can prove undefined behaviour."
+    advice = (
+        "Libraries trap when they are misused, and nvcc does where it can prove undefined "
+        "behaviour."
+    )
     return make_finding(
         "assertion",
         f"{actor.title} traps, which ends the launch.",

@@ -16,8 +16,6 @@ _EXPLAINERS: dict[int, Callable[[Scene, Event], Finding]] = {
     EventKind.MISALIGNED: addresses.misaligned,
     EventKind.INVALID_POINTER: addresses.invalid_pointer,
     EventKind.HOST_FAULT: addresses.host_fault,
-    EventKind.RACE: race,
-    EventKind.UNINITIALIZED: uninitialized,
     EventKind.BARRIER_DIVERGENCE: control.barrier_divergence,
     EventKind.WARP_MASK: control.warp_mask,
     EventKind.UNSUPPORTED: control.unsupported_instruction,
@@ -45,22 +43,32 @@ class Ledger:
 
     def settle(self) -> None:
         events, self._events = self._events, []
-        derailed = any(event.kind in _DERAILING for event in events)
-        races: dict[tuple[tuple[int, int], str], Finding] = {}
         for event in events:
-            if event.kind == EventKind.RACE and not derailed:
-                array, found = _array(event), race(self._scene, event)
-                key = array, found.severity
-                races[key] = merge_races(races[key], found) if key in races else found
-                self._racy |= {array} if found.severity == "error" else set()
-            elif event.kind not in (EventKind.RACE, EventKind.UNINITIALIZED):
+            if event.kind not in (EventKind.RACE, EventKind.UNINITIALIZED):
                 self.add(_EXPLAINERS[event.kind](self._scene, event))
-        for (array, severity), found in races.items():
-            if severity == "error" or array not in self._racy:
-                self.add(found)
+        if any(event.kind in _DERAILING for event in events):
+            return
+        self._settle_races([event for event in events if event.kind == EventKind.RACE])
         for event in events:
-            if event.kind == EventKind.UNINITIALIZED and not derailed and self._stands_alone(event):
+            if event.kind == EventKind.UNINITIALIZED and self._stands_alone(event):
                 self.add(uninitialized(self._scene, event))
+
+    def _settle_races(self, events: list[Event]) -> None:
+        merged: list[Finding] = []
+        homes: dict[object, int] = {}
+        # Errors first, and the most distant threads: they show best what kind of sync is missing.
+        for event in sorted(events, key=lambda event: (event.values[0], -event.values[1])):
+            found = race(self._scene, event)
+            if found.severity == "error":
+                self._racy.add(_array(event))
+            elif _array(event) in self._racy:
+                continue
+            keys = [(found.severity, key) for key in (_array(event), (found.file, found.line))]
+            home = next((homes[key] for key in keys if key in homes), len(merged))
+            homes |= dict.fromkeys(keys, home)
+            merged[home : home + 1] = [merge_races(merged[home], found) if merged[home:] else found]
+        for found in merged:
+            self.add(found)
 
     def add(self, finding: Finding) -> None:
         lines = frozenset((finding.line, *finding.related_lines))

@@ -13,7 +13,8 @@ _READS = (AccessKind.READ, AccessKind.STRONG_READ)
 
 def race(scene: Scene, event: Event) -> Finding:
     # The read is where the wrong value appears, so it leads; but a line is needed to lead.
-    pairs = [(who, scene.actor(who)) for who in (event.who, event.other)]
+    two_streams = event.other.block == UNKNOWN_BLOCK
+    pairs = [(who, scene.actor(who, with_kernel=two_streams)) for who in (event.who, event.other)]
     pairs.sort(key=lambda pair: (not pair[1].line.number, pair[0].access not in _READS))
     (first, one), (second, other) = pairs
     at = scene.element(event.place, scene.timeline.work_at(event.who.time))
@@ -23,15 +24,22 @@ def race(scene: Scene, event: Event) -> Finding:
     )
     same_value = bool(event.values[0])
     if second.access == AccessKind.ASYNC_WRITE:
-        message = f"{one.title} {verbs[0]} {at.title} while an asynchronous copy{elsewhere} may still be writing it."
+        message = (
+            f"{one.title} {verbs[0]} {at.title} while an asynchronous copy{elsewhere} may still "
+            "be writing it."
+        )
     elif same_value:
         message = (
             f"{one.title} and {other.title}{elsewhere} both write the same value to {at.title}."
         )
     else:
-        message = f"{one.title} {verbs[0]} {at.title} and {other.title} {verbs[1]} it{elsewhere}, with nothing to order the two."
+        message = (
+            f"{one.title} {verbs[0]} {at.title} and {other.title} {verbs[1]} it{elsewhere}, with "
+            "nothing to order the two."
+        )
     advice = (
-        "That is harmless while the values agree. Let one thread write it, or make the store atomic."
+        "That is harmless while the values agree. Let one thread write it, or make the store "
+        "atomic."
         if same_value
         else _advice(event, (first, one), (second, other))
     )
@@ -47,9 +55,15 @@ def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -
             "`__syncthreads()` if other threads read it."
         )
     if one.work is None or other.work is None:
-        return "Launches and asynchronous copies return at once. Synchronise before the host touches this memory."
+        return (
+            "Launches and asynchronous copies return at once. Synchronise before the host "
+            "touches this memory."
+        )
     if not one.work.by_user or not other.work.by_user:
-        return "Put all work on the stream that the caller passed: `kernel<<<grid, block, 0, stream>>>`."
+        return (
+            "Put all work on the stream that the caller passed: `kernel<<<grid, block, 0, "
+            "stream>>>`."
+        )
     if one.work is not other.work or UNKNOWN_BLOCK in (a.block, b.block):
         return (
             "They are on different streams. Record an event after the first and make the other "
@@ -59,7 +73,8 @@ def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -
         return "Atomics with block scope do not exclude other blocks. Use device scope."
     if a.block != b.block:
         return (
-            "`__syncthreads()` does not order different blocks. Give each element one owner, use an "
+            "`__syncthreads()` does not order different blocks. Give each element one owner, use "
+            "an "
             "atomic such as atomicAdd, or split the work into two launches. To hand data over with "
             "a flag, call `__threadfence()` before setting it."
         )
@@ -93,10 +108,10 @@ def is_library_habit(scene: Scene, event: Event) -> bool:
 
 
 def merge_races(kept: Finding, another: Finding) -> Finding:
-    """One array's races in one launch nearly always have one cause."""
+    """A launch's races on one array, or at one line, nearly always have one cause."""
     seen = {(site.file, site.line) for site in kept.sites}
     fresh = [site for site in another.sites if (site.file, site.line) not in seen]
-    sites = {site.line: replace(site, label="this line races on it too") for site in fresh}
+    sites = {site.line: replace(site, label=f"also racing: {site.label}") for site in fresh}
     lines = (line for line, site in sites.items() if site.file == kept.file)
     return replace(
         kept, sites=(*kept.sites, *sites.values()), related_lines=(*kept.related_lines, *lines)

@@ -17,6 +17,9 @@ from academy.simulator.timeline import Timeline, Work
 _SPACE_WORDS = {Space.SHARED: "shared array", Space.LOCAL: "local array"}
 
 
+_DYNAMIC = Space.SHARED, DYNAMIC_SLOT
+
+
 @dataclass(frozen=True)
 class Actor:
     """A thread, a copy or the host."""
@@ -101,7 +104,7 @@ class Scene:
         title = f"`{short_name(work.name)}`" if work.by_user else "the caller"
         return Actor(self.sources.host_line(work.stack), title, work)
 
-    def actor(self, who: Who) -> Actor:
+    def actor(self, who: Who, *, with_kernel: bool = False) -> Actor:
         work = self.timeline.work_at(who.time)
         if work is None:
             return self.host()
@@ -113,7 +116,7 @@ class Scene:
         if block and math.prod(work.grid) > 1:
             title += f" of block {spelled(block, work.grid)}"
         line = self.sources.choose(self.program.lines_at(who.site))
-        if not line or not block:
+        if with_kernel or not line or not block:
             title += f" of `{short_name(work.name)}`"
         return Actor(line or self.sources.host_line(work.stack), title, work, block, thread)
 
@@ -150,9 +153,9 @@ class Scene:
             title = f"element {flat:,} of {whole}"
         elif length == 1 and flat == 0 and place.space != Space.GLOBAL:
             title = f"`{array.name}`"
-        elif array.shape or place.space == Space.GLOBAL:
+        elif array.shape or place.space == Space.GLOBAL or (place.space, place.id) == _DYNAMIC:
             title = f"`{array.name}{''.join(f'[{i}]' for i in index)}`"
-        else:  # Only a -G build knows the extents, so this is not written as a subscript.
+        else:  # It may have several dimensions, so this is not written as a subscript.
             title = f"element {flat:,} of `{array.name}`"
         return Element(array.name, whole, title, index, flat, length, size)
 

@@ -11,7 +11,7 @@ _HOST = 3
 _ADVICE = {
     Space.SHARED: "Shared memory starts as garbage. Write every element that is read later, "
     "zeros past a ragged edge too, and `__syncthreads()` before reading.",
-    Space.LOCAL: "Local variables and arrays start as garbage. Give it a first value, such as `= {}`.",
+    Space.LOCAL: "A local array starts as garbage. Give it a first value, such as `= {}`.",
 }
 _GLOBAL_ADVICE = (
     "Fresh device memory holds garbage. Assign (`=`) rather than add (`+=`) the first time, or "
@@ -30,7 +30,10 @@ def uninitialized(scene: Scene, event: Event) -> Finding:
     if is_never_written(event):
         at = scene.element(event.place, None)
         share = f"{event.values[2]:,} of the {plural(event.values[3], 'byte')}"
-        message = f"{share} that reach the host from {at.array} were never written, starting at {at.title}."
+        message = (
+            f"{share} that reach the host from {at.array} were never written, starting at "
+            f"{at.title}."
+        )
         advice = (
             "Check that the grid covers every element, that no guard skips some, and that the copy "
             "takes only what was written."

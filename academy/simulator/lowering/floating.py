@@ -12,7 +12,12 @@ _ORDERED = {"lt": 1, "eq": 2, "le": 3, "gt": 4, "ne": 5, "ge": 6}
 _RELATIONS = {
     **_ORDERED,
     **{f"{name}u": accepted | 8 for name, accepted in _ORDERED.items()},
-    **{"lo": 1, "ls": 3, "hi": 4, "hs": 6, "num": 7, "nan": 8},
+    "lo": 1,
+    "ls": 3,
+    "hi": 4,
+    "hs": 6,
+    "num": 7,
+    "nan": 8,
 }
 #: And each test some of: zero 1, denormal 2, normal 4, infinite 8, NaN 16.
 _CLASSES = {"finite": 7, "infinite": 8, "number": 15, "notanumber": 16, "normal": 5, "subnormal": 2}

@@ -12,7 +12,13 @@ class UnsupportedError(Exception):
 
 TYPE_BYTES = {
     **{f"{kind}{bits}": bits // 8 for kind in "bsu" for bits in (8, 16, 32, 64)},
-    **{"f16": 2, "bf16": 2, "f16x2": 4, "bf16x2": 4, "tf32": 4, "f32": 4, "f64": 8},
+    "f16": 2,
+    "bf16": 2,
+    "f16x2": 4,
+    "bf16x2": 4,
+    "tf32": 4,
+    "f32": 4,
+    "f64": 8,
     "pred": 1,
 }
 
@@ -80,10 +86,9 @@ def parse_integer(text: str) -> int:
 
 def parse_bits(text: str, kind: str) -> int:
     """A constant's bit pattern as an operand of that type."""
-    if re.fullmatch(r"0[fF][0-9a-fA-F]{8}", text) and kind != "f64":
-        return int(text[2:], 16)
-    if re.fullmatch(r"0[dD][0-9a-fA-F]{16}", text) and kind != "f32":
-        return int(text[2:], 16)
+    exact = re.fullmatch(r"0([fd])([0-9a-f]{8,16})", text.lower())
+    if exact and kind != {"f": "f64", "d": "f32"}[exact[1]]:
+        return int(exact[2], 16)
     if kind in ("f32", "f64"):
         packed = struct.pack("<f" if kind == "f32" else "<d", _parse_float(text))
         return int.from_bytes(packed, "little")

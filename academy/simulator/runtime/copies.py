@@ -68,7 +68,10 @@ def _copy(runtime: Runtime, to: Rows, source: Rows, direction: int, handle: int 
     said = _DIRECTIONS[direction].split("To")[::-1]
     for allocation, side, role in zip(ends, said, ("destination", "source"), strict=False):
         if side == "Device" and allocation is None:
-            reason = f"the direction is cudaMemcpy{_DIRECTIONS[direction]}, but the {role} is host memory"
+            reason = (
+                f"the direction is cudaMemcpy{_DIRECTIONS[direction]}, but the {role} is host "
+                "memory"
+            )
             raise CudaError("InvalidValue", reason, "The destination comes first, then the source.")
     to_device, from_device = (bool(each and not each.kind.host_visible) for each in ends)
     # Within the device a copy never holds the host up; into pageable memory it always does.

@@ -125,7 +125,10 @@ def _check_shape(kernel: Kernel, grid: Dim3, block: Dim3, shared: int) -> None:
         )
         raise _refuse(f"a grid of {grid} blocks of {block} threads is empty", advice)
     if threads > card.THREADS_PER_BLOCK:
-        reason = f"a block of {block} is {threads:,} threads, and an A100 allows {card.THREADS_PER_BLOCK:,}"
+        reason = (
+            f"a block of {block} is {threads:,} threads, and an A100 allows "
+            f"{card.THREADS_PER_BLOCK:,}"
+        )
         raise _refuse(
             reason, "Use smaller blocks and more of them. The grid comes first in <<<…>>>."
         )
@@ -137,7 +140,10 @@ def _check_shape(kernel: Kernel, grid: Dim3, block: Dim3, shared: int) -> None:
             reason = f"the {noun} is {shape}, and an A100 allows {limits}"
             raise _refuse(reason, "Put the long dimension in x, or loop over it in the kernel.")
     if kernel.launch_bound and threads > kernel.launch_bound:
-        reason = f"the block has {threads} threads, but the kernel's __launch_bounds__ is {kernel.launch_bound}"
+        reason = (
+            f"the block has {threads} threads, but the kernel's __launch_bounds__ is "
+            f"{kernel.launch_bound}"
+        )
         raise _refuse(reason, "Make the two agree.")
     if kernel.static_shared_bytes > card.SHARED_DEFAULT or shared > _dynamic_limit(kernel):
         total, allowed = (
@@ -156,7 +162,10 @@ def _check_shape(kernel: Kernel, grid: Dim3, block: Dim3, shared: int) -> None:
     if threads > _ALWAYS_FITS and not kernel.launch_bound and not kernel.module.is_debug:
         registers = kernel.resources.registers
         if math.ceil(threads / 32) > card.warps_that_fit(registers):
-            reason = f"{threads} threads with {registers} registers each exceed an A100's {card.REGISTERS:,}"
+            reason = (
+                f"{threads} threads with {registers} registers each exceed an A100's "
+                f"{card.REGISTERS:,}"
+            )
             advice = f"Use smaller blocks, or declare the kernel `__launch_bounds__({threads})`."
             raise _refuse(reason, advice, "LaunchOutOfResources")
 
@@ -225,7 +234,8 @@ call("cudaLaunchCooperativeKernel")(functools.partial(launch, cooperative=True))
 @call("cudaLaunchKernelExC")
 def launch_configured(runtime: Runtime, configuration: int, stub: int, arguments: int) -> None:
     x, y, z, *block, shared, stream, attributes, count = _unpack("6I3QI", configuration)
-    settings = dict(_unpack("i4xi", attributes + _LAUNCH_ATTRIBUTE_BYTES * i) for i in range(count))
+    pairs = (_unpack("i4xi", attributes + _LAUNCH_ATTRIBUTE_BYTES * i) for i in range(count))
+    settings = {pair[0]: pair[1] for pair in pairs}
     if enumerators()["cudaLaunchAttributeClusterDimension"] in settings:
         raise UnsupportedError("thread block clusters")
     shape = (x, y, z), (block[0], block[1], block[2])

@@ -66,8 +66,8 @@ def _object_file(*, program: bool) -> Path:
         )
         (scratch / "stand_in.cpp").write_text("\n".join([_SOURCE, *functions]))
         flags = ["-c", "-fPIC", "-fvisibility=hidden", *["-DPROGRAM"] * program]
-        include = ["-I", compiler.system_folders[0]]
-        run_host_compiler(*flags, *include, scratch / "stand_in.cpp", "-o", scratch / "stand_in.o")
+        flags += ["-I", str(compiler.system_folders[0])]
+        run_host_compiler(*flags, scratch / "stand_in.cpp", "-o", scratch / "stand_in.o")
         return scratch / "stand_in.o"
 
     key = cache.digest(_SOURCE, program, compiler, find_host_compiler())

@@ -124,7 +124,10 @@ class Runtime:
     def wait(self, point: Point | None = None) -> None:
         """The host waits. Only now does it see what kernels printed, or that one died."""
         if point and point.graph:
-            advice = "Captured work does not run, so there is nothing to wait for. End the capture first."
+            advice = (
+                "Captured work does not run, so there is nothing to wait for. End the capture "
+                "first."
+            )
             raise CudaError("StreamCaptureUnsupported", "the stream is being captured", advice)
         self.timeline.wait(point)
         self.flush_output()

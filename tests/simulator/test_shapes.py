@@ -1,0 +1,26 @@
+import pytest
+
+from academy.simulator.shapes import declared_shape
+
+SOURCE = """
+#define TILE 16  // per side
+constexpr int kPad = 1, kWide = TILE * 2 + kPad;
+__shared__ float a[TILE][kWide], b[4];
+template <int kRows> __global__ void f() { __shared__ float c[kRows][4]; }
+__global__ void g() { __shared__ float d[2][8]; }
+__global__ void h() { __shared__ float d[8][2]; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "shape"),
+    [
+        ("a", 16 * 33 * 4, (16, 33)),
+        ("b", 16, (4,)),
+        pytest.param("a", 100, (), id="another size"),
+        pytest.param("c", 64, (), id="a template argument"),
+        pytest.param("d", 64, (), id="two candidates"),
+    ],
+)
+def test_extents_are_given_only_when_certain(name, size, shape):
+    assert declared_shape(SOURCE, name, size) == shape

@@ -36,7 +36,8 @@ class WorkerEndedError(Exception):
         self.status, self.breach = status, breach
         reasons = {
             "seconds": f"did not end within the time limit of {limits.seconds:g} s",
-            "silence": "hung in host code, and was stopped: look for a loop that never ends",
+            "silence": "hung in host code, and was stopped: look for a loop that never ends, "
+            "or for a printf in a kernel's inner loop",
             "memory": f"went past the memory limit of {limits.memory_bytes / 2**30:.3g} GiB",
             "output": f"went past the output limit of {limits.output_bytes / 2**20:.3g} MiB",
             "reader gone": "was stopped, as nothing was reading its output",

@@ -117,7 +117,7 @@ __device__ void store_transposed(ATile& tile, const AShare& share) {
   }
 }
 
-// Tiles at an edge or with unaligned rows are loaded the ordinary way, which can pad with zeros.
+// A tile at an edge or with unaligned rows is copied a float at a time, and padded with zeros.
 __device__ void start_copy(BTile& tile, const float* b, int k, int n, int first_row,
                            int first_col) {
   if (BShare::can_go_wide(k, n, first_row, first_col)) {
@@ -129,12 +129,17 @@ __device__ void start_copy(BTile& tile, const float* b, int k, int n, int first_
                               sizeof(float4));
     }
   } else {
-    // Not unrolled: this path is rare, and would take registers that the multiplication needs.
+    // Not unrolled: that would take registers that the multiplication needs.
 #pragma unroll 1
     for (int i = threadIdx.x; i < kDepth * kBlockCols; i += kThreads) {
       const int row = i / kBlockCols;
       const int col = i % kBlockCols;
-      tile[row][col] = load_or_zero(b, k, n, first_row + row, first_col + col);
+      if (first_row + row < k && first_col + col < n) {
+        __pipeline_memcpy_async(&tile[row][col], &b[offset(first_row + row, first_col + col, n)],
+                                sizeof(float));
+      } else {
+        tile[row][col] = 0.0f;
+      }
     }
   }
   __pipeline_commit();

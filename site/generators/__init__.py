@@ -1,0 +1,1 @@
+"""The parts of the site that are computed from the product at build time."""

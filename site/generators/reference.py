@@ -1,0 +1,74 @@
+"""Tables of what the code offers, read from the code's own tables."""
+
+from collections import defaultdict
+from types import ModuleType
+
+from academy.course import load_course
+from academy.grading.metrics import METRICS
+from academy.problems import PROBLEMS
+from academy.problems.base import KernelProblem
+from academy.simulator import counters, lowering, runtime
+from generators.embedding import codes, table, text
+
+
+def _heading(family: ModuleType) -> str:
+    return "### " + (family.__doc__ or "").partition("\n")[0].removesuffix(".")
+
+
+def _instructions() -> str:
+    parts = []
+    for family in lowering.FAMILIES:
+        opcodes: dict[frozenset[str], set[str]] = defaultdict(set)
+        for opcode, rules in lowering.RULES.items():
+            for rule in rules:
+                if rule.lower.__module__ == family.__name__:
+                    opcodes[rule.modifiers].add(opcode)
+        rows = sorted(
+            [codes(sorted(names)), text(" ".join(f".{m}" for m in sorted(modifiers)))]
+            for modifiers, names in opcodes.items()
+        )
+        parts += [_heading(family), table(["Instructions", "Modifiers"], rows)]
+    return "\n\n".join(parts)
+
+
+def _calls() -> str:
+    parts = []
+    for family in runtime.FAMILIES:
+        names = (n for n, c in runtime.CALLS.items() if c.handler.__module__ == family.__name__)
+        # Those with underscores are what nvcc's own code calls.
+        parts += [_heading(family), codes(sorted(n for n in names if not n.startswith("__")))]
+    return "\n\n".join(parts)
+
+
+def _budgets() -> str:
+    rows = []
+    for exercise in load_course().exercises:
+        limits = [
+            f"`{budget.metric}` {sign} {METRICS[budget.metric].show(bound)}"
+            for budget in exercise.budgets
+            for sign, bound in (("≥", budget.min), ("≤", budget.max))
+            if bound is not None
+        ]
+        speed = f"{exercise.speed:g}×" if exercise.speed else "none"
+        rows.append([f"`{exercise.name}`", "<br>".join(limits) or "none", speed])
+    return table(["Exercise", "Budgets", "Speed goal"], rows)
+
+
+def _problems() -> str:
+    rows = (
+        [f"`{p.name}`", str(len(p.cases)), str(len(p.debug_cases)), *timed]
+        for p in PROBLEMS
+        for timed in [
+            (str(p.full_cases[0]), p.baseline_name) if isinstance(p, KernelProblem) else ("–", "–")
+        ]
+    )
+    return table(["Problem", "Cases:", "With `-G`:", "Timed at", "Baseline"], rows)
+
+
+GENERATORS = {
+    "instructions": _instructions,
+    "runtime-calls": _calls,
+    "budgets": _budgets,
+    "problems": _problems,
+    "counters": lambda: codes(counters.EVENT_COUNTERS) + ".",
+}

@@ -1,0 +1,42 @@
+"""The recorded timings, as tables and a picture."""
+
+import json
+from itertools import groupby
+
+from academy.grading.bench import Result
+from academy.grading.speed import describe_rate
+from academy.results import SHIPPED, load_results
+from academy.views import figures
+from generators.embedding import embed, table
+
+
+def _provenance() -> str:
+    record = json.loads(SHIPPED.read_bytes())
+    return f"{record['device']}, driver {record['driver']}, commit `{record['commit']}`."
+
+
+def _tables(*, headline: bool) -> str:
+    parts = []
+    results = (result for result in load_results().results if result.headline == headline)
+    for _, group in groupby(results, key=lambda r: (r.case, r.baseline, r.bytes)):
+        rows = list(group)
+        header = [rows[0].case, "Time:", "Speed:", f"{rows[0].baseline}:", "Ratio:"]
+        parts.append(table(header, map(_row, rows)))
+    return '<div class="timings" markdown>\n\n' + "\n\n".join(parts) + "\n\n</div>"
+
+
+def _row(result: Result) -> list[str]:
+    rates = (
+        describe_rate(result.flops, result.bytes, seconds, result.baseline)
+        for seconds in (result.seconds, result.baseline_seconds)
+    )
+    time = f"{result.seconds * 1e3:#.3g}".rstrip(".")
+    return [f"`{result.exercise}`", f"{time} ms", *rates, f"{result.ratio:.2f}×"]
+
+
+GENERATORS = {
+    "ladder-picture": lambda: embed(figures.ladder().html),
+    "recorded-on": _provenance,
+    "headline-timings": lambda: _tables(headline=True),
+    "other-timings": lambda: _tables(headline=False),
+}

@@ -20,6 +20,7 @@ __global__ void vector_add(const float* a, const float* b, float* c, int n) {
 
 void launch(const float* a, const float* b, float* c, int n, cudaStream_t stream) {
   // TODO: Launch enough blocks to give every element a thread.
+  // cuda_academy::ceil_div(count, size) divides and rounds up.
   const int blocks = 1;
   vector_add<<<blocks, kThreadsPerBlock, 0, stream>>>(a, b, c, n);
   CUDA_CHECK(cudaGetLastError());

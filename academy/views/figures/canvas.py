@@ -95,7 +95,7 @@ class Canvas:
     def legend(self, *entries: tuple[Paint, str]) -> None:
         x: float = LEFT
         for paint, label in entries:
-            width = 30 + _width(label, SMALL)
+            width = 30 + text_width(label, SMALL)
             if x + width - 14 > RIGHT:
                 x, self.y = LEFT, self.y + 18
             self.box(x, self.y + 3, 11, 11, paint)
@@ -206,7 +206,7 @@ class Canvas:
 
 
 @cache
-def _width(text: str, size: float, bold: bool = False) -> float:
+def text_width(text: str, size: float, bold: bool = False) -> float:
     """In DejaVu Sans, which is as wide as any font that a browser may put in its place."""
     weight = "bold" if bold else "normal"
     font = FontProperties(family="DejaVu Sans", style="normal", weight=weight, size=size)
@@ -218,7 +218,7 @@ def _wrap(text: str, size: float, bold: bool) -> list[str]:
     rows: list[str] = []
     used = math.inf
     for word in re.findall(r"\S{1,36}", text):
-        width = _width(word, size, bold) + 0.4 * size
+        width = text_width(word, size, bold) + 0.4 * size
         if used + width > SPAN:
             rows.append(word)
             used = width

@@ -13,13 +13,15 @@ from academy.views.figures.canvas import (
     GREY,
     LEFT,
     RIGHT,
+    SMALL,
     Canvas,
     clip,
     rounded,
+    text_width,
 )
 from academy.views.figures.figure import Figure
 
-_BARS, _ROW = LEFT + 132, 25
+_ROW = 25
 _PRECISION = {"sgemm": " fp32", "hgemm": " fp16"}
 
 
@@ -77,20 +79,22 @@ def ladder(
     canvas.text(RIGHT - 44, canvas.y + 8, unit, align="right", bold=True)
     canvas.text(RIGHT, canvas.y + 8, "share", align="right", bold=True)
     canvas.y += 18
-    scale = (RIGHT - 84 - _BARS) / max(*rates.values(), *baselines.values())
+    labels = {name: clip(name, 22) for name in (*rates, *baselines)}
+    bars = LEFT + 8 + max(text_width(label, SMALL, bold=True) for label in labels.values())
+    scale = (RIGHT - 84 - bars) / max(*rates.values(), *baselines.values())
     for baseline, limit in baselines.items():
         top = canvas.y
         for name in [*(name for name in rows if against[name] == baseline), baseline]:
             rate, bold, middle = rates.get(name, limit), name == highlight, canvas.y + _ROW / 2
             paint = AMBER if bold else BLUE if name in rates else GREY
             share = _percent(shares.get(name, 1))
-            canvas.text(_BARS - 8, middle, clip(name, 22), align="right", bold=bold)
-            canvas.box(_BARS, canvas.y + 4, max(rate * scale, 1), _ROW - 8, paint)
+            canvas.text(bars - 8, middle, labels[name], align="right", bold=bold)
+            canvas.box(bars, canvas.y + 4, max(rate * scale, 1), _ROW - 8, paint)
             canvas.text(RIGHT - 44, middle, rounded(rate), align="right", bold=bold)
             canvas.text(RIGHT, middle, share, align="right", bold=bold)
             canvas.describe(f"{name}: {rounded(rate)} {unit}, {share}")
             canvas.y += _ROW
-        x = _BARS + limit * scale
+        x = bars + limit * scale
         canvas.line([(x, top), (x, canvas.y - 4)], GREY, dashed=True)
         canvas.y += 8
     return Ladder(canvas.finish(), recording.device, chosen.case, unit, rates | baselines, shares)

@@ -10,6 +10,7 @@ from academy.grading.bench import Result
 from academy.profiling import Profile
 from academy.results import Recording, load_results
 from academy.views.figures import ladder, roofline
+from academy.views.figures.canvas import LEFT, SMALL, Canvas, text_width
 from tests.profiling.samples import launch
 
 
@@ -44,6 +45,13 @@ def test_the_ladder_has_one_problems_rungs_and_names_the_card():
     assert picture.title == "sgemm-tiled reaches 25% of cuBLAS fp32"
     assert "recorded on the Test Card" in picture.alt
     assert ladder("first-kernel", results=MADE_UP).rates["device copy"] == 2000
+
+
+def test_a_long_name_in_bold_starts_on_the_page(monkeypatch):
+    name, ends = "sgemm-double-buffer", {}
+    monkeypatch.setattr(Canvas, "text", lambda _, x, y, text, *a, **k: ends.update({text: x}))
+    ladder(name, results=Recording("Test Card", (timed(name, 30, 40),)))
+    assert ends[name] - text_width(name, SMALL, bold=True) == pytest.approx(LEFT)
 
 
 def test_each_precision_has_its_own_baseline():

@@ -8,7 +8,11 @@ from academy.grading.metrics import METRICS
 from academy.problems import PROBLEMS
 from academy.problems.base import KernelProblem
 from academy.simulator import counters, lowering, runtime
+from academy.simulator.runtime.table import Call
 from generators.embedding import codes, table, text
+
+#: The simulator's own instruction, for calls such as printf.
+_NOT_PTX = "service"
 
 
 def _heading(family: ModuleType) -> str:
@@ -21,7 +25,7 @@ def _instructions() -> str:
         opcodes: dict[frozenset[str], set[str]] = defaultdict(set)
         for opcode, rules in lowering.RULES.items():
             for rule in rules:
-                if rule.lower.__module__ == family.__name__:
+                if rule.lower.__module__ == family.__name__ and opcode != _NOT_PTX:
                     opcodes[rule.modifiers].add(opcode)
         rows = sorted(
             [codes(sorted(names)), text(" ".join(f".{m}" for m in sorted(modifiers)))]
@@ -31,10 +35,15 @@ def _instructions() -> str:
     return "\n\n".join(parts)
 
 
+def _home(call: Call) -> str:
+    """A handler may be another one with some arguments filled in."""
+    return str(getattr(call.handler, "func", call.handler).__module__)
+
+
 def _calls() -> str:
     parts = []
     for family in runtime.FAMILIES:
-        names = (n for n, c in runtime.CALLS.items() if c.handler.__module__ == family.__name__)
+        names = (n for n, c in runtime.CALLS.items() if _home(c) == family.__name__)
         # Those with underscores are what nvcc's own code calls.
         parts += [_heading(family), codes(sorted(n for n in names if not n.startswith("__")))]
     return "\n\n".join(parts)

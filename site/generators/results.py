@@ -18,9 +18,8 @@ def _provenance() -> str:
 def _tables(*, headline: bool) -> str:
     parts = []
     results = (result for result in load_results().results if result.headline == headline)
-    for _, group in groupby(results, key=lambda r: (r.case, r.baseline, r.bytes)):
-        rows = list(group)
-        header = [rows[0].case, "Time:", "Speed:", f"{rows[0].baseline}:", "Ratio:"]
+    for baseline, rows in groupby(results, key=lambda result: result.baseline):
+        header = ["Exercise", "Size", "Time:", "Speed:", f"{baseline}:", "Ratio:"]
         parts.append(table(header, map(_row, rows)))
     return '<div class="timings" markdown>\n\n' + "\n\n".join(parts) + "\n\n</div>"
 
@@ -31,7 +30,7 @@ def _row(result: Result) -> list[str]:
         for seconds in (result.seconds, result.baseline_seconds)
     )
     time = f"{result.seconds * 1e3:#.3g}".rstrip(".")
-    return [f"`{result.exercise}`", f"{time} ms", *rates, f"{result.ratio:.2f}×"]
+    return [f"`{result.exercise}`", result.case, f"{time} ms", *rates, f"{result.ratio:.2f}×"]
 
 
 GENERATORS = {

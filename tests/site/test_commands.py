@@ -1,0 +1,156 @@
+"""Every command in the README and the manual is run here, or by the test that is named here."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.site.documents import DOCUMENTS, README, ROOT, blocks, code_spans, read
+
+RACY = "tests/simulator/faults/race/blocks_share_total.cu"
+HELLO = "solutions/01-sgemm-tutorial/hello_gpu.cu"
+VERDICT = "academy grade fix-the-race --seed 0"
+
+#: Each command's exit status, and something that it prints.
+RUN_HERE = {
+    "make grade": (0, "Next: first-kernel"),
+    "make grade EXERCISE=first-kernel": (0, "You have not edited this file yet"),
+    "make help": (0, "make test-quick"),
+    "academy doctor": (0, "a trial kernel compiles"),
+    "academy init": (0, "Next: hello-gpu"),
+    "academy list": (0, "sgemm-tiled"),
+    "academy hint first-kernel": (0, "1 of 3"),
+    "academy solution first-kernel": (0, "@@"),
+    "academy reset first-kernel": (0, "first_kernel.cu"),
+    "academy check-course first-kernel": (0, "first-kernel"),
+    "academy grade first-kernel --solutions --backend sim --seed 7 --json verdict.json": (
+        0,
+        "--seed 7",
+    ),
+    "academy profile sgemm-naive --solutions --html profile.html": (0, "are in profile.html"),
+    f"academy run {HELLO} --backend sim -- 3 4": (0, "4 squared is 16"),
+    f"academy run {RACY} --backend sim": (1, "error[race]"),
+    "academy --install-completion": (0, "completion installed"),
+    VERDICT: (0, blocks(read(README), "text")[0].partition("  skipped  speed")[0]),
+}
+
+CLONE = "tests/site/test_clone.py::test_a_fresh_clone_follows_the_readme"
+#: These need a GPU, a server, a fresh clone, root or minutes.
+RUN_ELSEWHERE = {
+    "sudo apt install make g++ python3-venv": (
+        "tests/site/test_commands.py::test_ci_installs_the_packages_that_users_are_told_to"
+    ),
+    "source .venv/bin/activate": CLONE,
+    "make lint": CLONE,
+    "make test-quick": CLONE,
+    "make grade SOLUTIONS=1": CLONE,
+    "make test": "tests/site/test_commands.py::test_the_test_targets_differ_by_marker",
+    "make test-full": "tests/site/test_commands.py::test_the_test_targets_differ_by_marker",
+    "make watch": "tests/cli/test_watch.py::test_a_real_stub_then_its_solution",
+    "make lab": "tests/cli/test_lab_in_browser.py::test_the_lessons_cu_file_is_one_click_away",
+    "make site": "tests/site/test_in_browser.py::test_a_reader_searches_and_follows_a_lesson",
+    "make serve": "tests/site/test_build.py::test_make_serve_shows_the_site",
+    "%pip install git+URL": (
+        "tests/test_installed.py::test_an_installed_copy_passes_the_first_module"
+    ),
+    "academy run --debug": "tests/cli/test_run.py::test_debug_finds_what_the_optimiser_hides",
+    "academy bench 01 --json academy/results/h100.json": (
+        "tests/cli/test_grade.py::test_bench_writes_its_record"
+    ),
+    "python benchmarks/grading_time.py": "tests/site/test_commands.py::test_a_benchmark_reports",
+    "python benchmarks/simulator_speed.py": "tests/site/test_commands.py::test_a_benchmark_reports",
+}
+
+needs_make = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+
+
+def shown_in_blocks():
+    lines = (s for path in DOCUMENTS for b in blocks(read(path), "sh") for s in b.splitlines())
+    return {line.partition(" #")[0].strip() for line in lines if line}
+
+
+def shown_in_prose():
+    spans = (span for path in DOCUMENTS for span in code_spans(read(path)))
+    return {span for span in spans if re.match(r"(academy|make|python3?|%?pip|sudo|git) ", span)}
+
+
+def test_every_command_shown_has_a_test():
+    tested = RUN_HERE.keys() | RUN_ELSEWHERE.keys()
+    assert shown_in_blocks() - tested == set()
+    # Prose may mention a command without its arguments.
+    mentions = {s for s in shown_in_prose() if any(f"{c} ".startswith(f"{s} ") for c in tested)}
+    assert shown_in_prose() - mentions == set()
+    assert tested - shown_in_blocks() - shown_in_prose() == set()
+
+
+@pytest.mark.parametrize("test", sorted(set(RUN_ELSEWHERE.values())))
+def test_the_covering_test_exists(test):
+    file, _, name = test.partition("::")
+    assert f"def {name}(" in read(ROOT / file)
+
+
+@pytest.mark.slow
+@needs_make
+@pytest.mark.parametrize("command", RUN_HERE)
+def test_the_command_does_what_the_manual_says(command, home):
+    for name in ("Makefile", "solutions", "tests"):
+        (home / name).symlink_to(ROOT / name)
+    words = shlex.split(command)
+    python = f"{shlex.quote(sys.executable)} -m"
+    typed = f"{command} SETUP=true RUN={shlex.quote(python)}" if words[0] == "make" else None
+    environment = os.environ | {
+        "PYTHONPATH": str(ROOT),
+        # Completion is installed into the home folder; the build cache stays where it is.
+        "HOME": str(home),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),  # noqa: PTH111
+    }
+    # The shell stays alive as the command's parent, which is where completion looks for one.
+    script = f"{typed or f'{python} {command}'}; exit $?"
+    done = subprocess.run(
+        ["bash", "-c", script], env=environment, capture_output=True, text=True, check=False
+    )
+    status, expected = RUN_HERE[command]
+    assert done.returncode == status, done.stdout + done.stderr
+    assert expected in done.stdout + done.stderr
+
+
+def recipe(target):
+    return subprocess.check_output(["make", "--dry-run", target], cwd=ROOT, text=True)
+
+
+@needs_make
+@pytest.mark.parametrize("name", ["watch", "lab"])
+def test_make_hands_over_to_the_command_that_is_tested(name):
+    assert f"python -m academy {name}" in recipe(name)
+
+
+@needs_make
+def test_the_test_targets_differ_by_marker():
+    """A test cannot run the suite that it is part of. CI runs `make test` itself."""
+    assert "\nmake test\n" in read(ROOT / ".ci" / "run")
+    [usual], [full] = (re.findall(r"-m pytest .*", recipe(name)) for name in ("test", "test-full"))
+    assert usual.replace(' -m "not full"', "") == full != usual
+
+
+def test_ci_installs_the_packages_that_users_are_told_to():
+    [command] = (command for command in shown_in_blocks() if command.startswith("sudo apt"))
+    assert set(command.split()[3:]) <= set(re.findall(r"[\w+-]+", read(ROOT / ".ci" / "run")))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("arguments", "last_figure"),
+    [
+        (["benchmarks/grading_time.py", "first-kernel"], "unchanged workspace"),
+        (["benchmarks/simulator_speed.py"], "`academy run`, vector add"),
+    ],
+)
+def test_a_benchmark_reports(arguments, last_figure):
+    """Whether it meets its goals, which its status tells, depends on the machine."""
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert last_figure in done.stdout, done.stderr

@@ -1,0 +1,131 @@
+"""What the README and the manual say by hand agrees with the code and the records."""
+
+import dataclasses
+import inspect
+import json
+import re
+
+import pytest
+import typer
+
+import academy
+from academy.cli import app
+from academy.course import load_course
+from academy.course.loader import _EXERCISE_FIELDS
+from academy.grading.bench import Result
+from academy.grading.metrics import METRICS
+from academy.results import load_results
+from academy.simulator.records import Finding
+from tests.simulator.instructions import families
+from tests.site.documents import (
+    PAGES,
+    README,
+    ROOT,
+    blocks,
+    code_spans,
+    manual,
+    read,
+    row_names,
+    rows,
+    section,
+)
+
+
+def test_the_readmes_figures_are_the_recorded_ones():
+    recording, text = load_results(), section(read(README), "Results")
+    shown = rows(text)
+    results = [recording.result(name.strip("`")) for name, *_ in shown]
+    assert results
+    assert shown == [
+        [f"`{r.exercise}`", f"{r.flops / r.seconds / 1e12:.1f}", f"{r.ratio:.0%}"] for r in results
+    ]
+    assert all(f"{recording.device}, at {result.case}," in text for result in results)
+
+
+def test_the_readme_links_to_every_page_and_to_nothing_missing():
+    linked = {ROOT / path for path in re.findall(r"\]\(([^)#]+)", read(README))}
+    assert linked == {*PAGES.glob("manual/*.md"), PAGES / "glossary.md"}
+
+
+def test_paths_that_the_manual_names_exist():
+    spans = (span for page in PAGES.glob("manual/*.md") for span in code_spans(read(page)))
+    paths = [s for s in spans if re.match(r"(academy|tests|tools|site|\.[a-z]{2,})/", s)]
+    assert len(paths) > 20
+    assert [p for p in paths if not p.startswith(".venv") and not (ROOT / p).exists()] == []
+
+
+def test_each_command_is_listed_with_its_options():
+    actual = {
+        name: {opt for parameter in command.params for opt in parameter.opts if opt[0] == "-"}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+    listed = rows(section(manual("commands"), "The academy command"))
+    first_words = {code_spans(row[0])[0].split()[0]: row for row in listed}
+    options = {word for word in first_words if word.startswith("-")}
+    commands = {w: set(code_spans(row[-1])) for w, row in first_words.items() if w not in options}
+    assert commands == actual
+    assert options == set().union(*actual.values())
+
+
+def test_each_notebook_function_is_listed_with_its_options():
+    listed = {
+        code_spans(row[0])[0]: set(code_spans(" ".join(row[1:-1])))
+        for row in rows(section(manual("notebooks"), "Functions"))
+    }
+    signatures = {name: inspect.signature(getattr(academy, name)) for name in academy.__all__}
+    assert listed == {
+        name: {p.name for p in signature.parameters.values() if p.kind == p.KEYWORD_ONLY}
+        for name, signature in signatures.items()
+    }
+
+
+@pytest.mark.slow
+def test_the_notebook_example_runs(home):
+    [example] = blocks(manual("notebooks"), "python")
+    assert "assert" in example
+    exec(example, {})
+
+
+def test_each_metric_and_kind_of_finding_is_explained():
+    assert row_names(section(manual("grading"), "Budgets")) == set(METRICS)
+    kinds = {path.parent.name for path in ROOT.glob("tests/simulator/faults/*/*.cu")}
+    assert row_names(manual("findings")) == kinds | {"assertion", "unsupported"}
+
+
+def test_the_count_of_instruction_recordings():
+    count = sum(len(list(table())) for table in families._TABLES.values())
+    assert f"{count:,} instruction recordings" in manual("simulator")
+
+
+@pytest.mark.parametrize(("heading", "record"), [("finding", Finding), ("bench", Result)])
+def test_a_records_fields_are_listed(heading, record):
+    names = {field.name for field in dataclasses.fields(record)}
+    assert row_names(section(manual("formats"), heading)) == names
+
+
+@pytest.mark.parametrize(
+    ("arguments", "entries"),
+    [
+        (["list"], "exercises"),
+        (["grade", "first-kernel", "--file", "broken.cu"], "results"),
+        (["run", "broken.cu"], None),
+        (["profile", "first-kernel", "--solutions"], None),
+    ],
+    ids=["list", "grade", "run", "profile"],
+)
+@pytest.mark.slow
+def test_a_commands_json_fields_are_listed(cli, home, arguments, entries):
+    (home / "broken.cu").write_text("#error\n")
+    cli(*arguments, "--json", "out.json")
+    document = json.loads(read(home / "out.json"))
+    assert document.pop("version") == 1
+    fields = document[entries][0] if entries else document
+    assert row_names(section(manual("formats"), arguments[0])) == set(fields)
+
+
+def test_the_example_exercise_loads_and_every_field_is_listed(small_content):
+    page = manual("writing-an-exercise")
+    [example] = blocks(page, "toml")
+    (small_content / "lessons/01-basics/01-add-one/exercise.toml").write_text(example)
+    assert load_course().exercise("add-one").budgets[0].metric in METRICS
+    assert row_names(section(page, "exercise.toml")) == set(_EXERCISE_FIELDS)

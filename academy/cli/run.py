@@ -34,7 +34,8 @@ def run(
 ) -> None:
     """Build and run a CUDA program. The simulator also reports its faults, on stderr.
 
-    A program is stopped past 16 MiB of output, or past 8 GiB or three quarters of the memory.
+    A program is stopped past 16 MiB of output, past 2 GiB of simulated device memory, or when
+    its process takes 8 GiB or three quarters of the machine's memory.
     """
     from academy.backends import choose_backend
     from academy.grading.run import Program, run_program

@@ -8,7 +8,10 @@ from academy.simulator.layout import DEVICE_END, DEVICE_START, Space, round_up
 from academy.simulator.native import core
 from academy.simulator.sources import Stack
 
+#: The first allocations lie so far apart that any 32-bit index stays nearest to its own array.
+_WIDE_GAP, _WIDELY_SPACED = 1 << 36, 256
 _LEAST_GAP = 16 << 20
+_ALIGNMENT = 256
 
 
 class Kind(Enum):
@@ -51,11 +54,14 @@ class Allocations:
 
     def allocate(self, size: int, kind: Kind, stack: Stack = (), at: int = 0) -> Allocation | None:
         """Addresses are never used twice. `at` is the host's own memory, to register."""
-        gap = round_up(max(4 * size, _LEAST_GAP), _LEAST_GAP)
-        allocation = Allocation(len(self.by_id), at or self._next + gap, size, kind, stack)
+        gap = _WIDE_GAP if len(self._spaced) < _WIDELY_SPACED else _LEAST_GAP
+        # It ends as near to a page's end as it can, where an overrun by the host faults.
+        end = self._next + gap + round_up(size, _LEAST_GAP)
+        address = at or end - round_up(size, _ALIGNMENT)
+        allocation = Allocation(len(self.by_id), address, size, kind, stack)
         space = Space.CONSTANT if kind is Kind.CONSTANT else Space.GLOBAL
-        visibility = 2 if at else kind.host_visible
-        if self._next + 3 * gap > DEVICE_END or not core().sim_allocate(
+        visibility = {Kind.PINNED: 1, Kind.MANAGED: 2, Kind.REGISTERED: 3}.get(kind, 0)
+        if end + gap > DEVICE_END or not core().sim_allocate(
             allocation.address, size, allocation.id, space, visibility
         ):
             return None
@@ -66,7 +72,7 @@ class Allocations:
             self._registered[at] = allocation
         else:
             self._spaced.append(allocation)
-            self._next += 3 * gap
+            self._next = end + gap
         return allocation
 
     def free(self, allocation: Allocation, stack: Stack = ()) -> None:

@@ -115,6 +115,7 @@ _SIGNATURES = {
     "sim_check_free": (None, U64),
     "sim_guard_host_memory": (None,),
     "sim_catch_host_faults": (None,),
+    "sim_heap_block_size": (U64, U64),
     "sim_set_runtime": (None, c.c_void_p),
     "sim_host_stack": (c.c_int, c.POINTER(U64)),
 }

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from academy.simulator import card
 from academy.simulator.allocations import Allocation, Allocations, Kind
+from academy.simulator.declarations import declared_shape, parameter_names
 from academy.simulator.layout import CODE_WINDOW, SHARED_SPACING, Described, round_up, spaced
 from academy.simulator.lowering import Lowered, lower_function
 from academy.simulator.lowering.code import RESERVED_SHARED
@@ -23,7 +24,6 @@ from academy.simulator.ptx.syntax import (
     is_number,
     parse_bits,
 )
-from academy.simulator.shapes import declared_shape
 from academy.simulator.sources import NOWHERE, Line, Sources
 from academy.toolchain import Resources, ptx_resources
 
@@ -91,7 +91,7 @@ class Module:
         return debug_variables(self.outline.sections)
 
     @cached_property
-    def _text(self) -> str:
+    def text(self) -> str:
         return self.program.sources.text(self.outline.files.values())
 
     @property
@@ -111,6 +111,10 @@ class Module:
         allocation = self._allocate(self.outline.variables[name])
         self._lower_pending()
         return allocation
+
+    def reset_variables(self) -> None:
+        for variable in self._variables:
+            self._initialize(variable)
 
     def address_of(self, name: str, declared: Variable | None) -> int:
         variable = declared or self.outline.variables.get(name)
@@ -171,7 +175,7 @@ class Module:
         offset = round_up(self._packed, variable.align)
         self._packed = offset + variable.size
         name = variable_name(variable.name)
-        shape = self._shape(variable) or declared_shape(self._text, name, variable.size)
+        shape = self._shape(variable) or declared_shape(self.text, name, variable.size)
         self.shared_arrays[slot] = Described(name, variable.size, shape)
         self._shared_addresses[variable] = spaced(slot, SHARED_SPACING, offset)
         return self._shared_addresses[variable]
@@ -186,9 +190,12 @@ class Module:
                 raise UnsupportedError(f"a variable of {variable.size:,} bytes")
             made.name, made.shape = variable_name(variable.name), self._shape(variable)
             self._variables[variable] = made
-            content = self._initial_bytes(variable).ljust(variable.size, b"\0")
-            core().sim_initialize(made.address, content)
+            self._initialize(variable)
         return self._variables[variable]
+
+    def _initialize(self, variable: Variable) -> None:
+        content = self._initial_bytes(variable).ljust(variable.size, b"\0")
+        core().sim_initialize(self._variables[variable].address, content)
 
     def _initial_bytes(self, variable: Variable) -> bytes:
         size = TYPE_BYTES[variable.type]
@@ -238,6 +245,23 @@ class Kernel:
     @cached_property
     def dynamic_name(self) -> str:
         return next(filter(None, (function.dynamic_name for function in self.reachable)), "")
+
+    def parameter_name(self, parameters: bytes, addresses: range) -> str:
+        """The name of the one parameter that points at the start of these addresses, if any."""
+        pointing = [
+            (name, address)
+            for name, offset in self._pointer_parameters
+            if (address := int.from_bytes(parameters[offset : offset + 8], "little")) in addresses
+        ]
+        return pointing[0][0] if [at for _, at in pointing] == [addresses.start] else ""
+
+    @cached_property
+    def _pointer_parameters(self) -> list[tuple[str, int]]:
+        assert self.function.lowered
+        arguments = self.function.lowered.arguments
+        names = parameter_names(self.module.text, self.name, len(arguments))
+        named = zip(names, arguments.items(), strict=False)
+        return [(name, offset) for name, (variable, offset) in named if variable.type == "u64"]
 
     @cached_property
     def has_relaxed_loads(self) -> bool:

@@ -33,7 +33,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault. `sites[0]` is at `file`:`line`; the others are at `related_lines`."""
+    """A fault. `sites[0]` is at `file`:`line`; others are `related_lines` or a caller's line."""
 
     kind: str
     severity: Literal["error", "warning"]
@@ -99,6 +99,9 @@ class LineCounters:
     counters: Counters
 
 
+_LAUNCH_PARTS = {"lines": LineCounters, "arrays": Array, "trace": Request}
+
+
 @dataclass(frozen=True)
 class Launch:
     """One kernel launch. `kernel` is the demangled name without parameters; `symbol` is raw."""
@@ -115,14 +118,15 @@ class Launch:
     trace: tuple[Request, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        # Not `asdict`, whose deep copy would cost more than a small launch does.
+        parts = {name: [vars(item) for item in getattr(self, name)] for name in _LAUNCH_PARTS}
+        return {**vars(self), **parts}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        nested = {"lines": LineCounters, "arrays": Array, "trace": Request}
         parts = {
             name: tuple(record(**_with_tuples(item)) for item in data[name])
-            for name, record in nested.items()
+            for name, record in _LAUNCH_PARTS.items()
         }
         return cls(**{**_with_tuples(data), **parts})
 

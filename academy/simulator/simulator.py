@@ -192,6 +192,5 @@ class Simulator:
             raise failure
 
     def _end_process(self) -> None:
-        self._runtime.flush_output()
         libc().fflush(None)
         os._exit(1)

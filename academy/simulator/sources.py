@@ -37,6 +37,7 @@ class Sources:
         self.originals: dict[str, Path] = {}
         self._frames: dict[int, list[tuple[str, Line]]] = {}
         self._standing = cache(self._find_standing)
+        self.allocation_name = cache(self._find_allocation_name)
 
     def choose(self, lines: Iterable[Line]) -> Line | None:
         """Of nested lines, innermost first, the one that the user would look at."""
@@ -51,7 +52,7 @@ class Sources:
         outer = frames[stubs[-1] + 2 :] if stubs else frames
         return self.choose(line for _, line in outer) or NOWHERE
 
-    def allocation_name(self, stack: Stack) -> str:
+    def _find_allocation_name(self, stack: Stack) -> str:
         """The variable that the allocating line seems to fill, or nothing."""
         file, number = self.host_line(stack)
         text = "".join(self.text([file]).split("\n")[number - 1 : number])

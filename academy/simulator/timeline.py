@@ -27,6 +27,7 @@ class Work:
     grid: Dim3 = (1, 1, 1)
     block: Dim3 = (1, 1, 1)
     dynamic_shared_bytes: int = 0
+    parameters: bytes = b""
     #: False for the simulator's own uploads and downloads.
     by_user: bool = True
 
@@ -74,6 +75,7 @@ class Timeline:
         self._ends: list[int] = []
         self._operations: dict[int, tuple[Work, int, frozenset[int]]] = {}
         self._everything = Point()
+        self._guarded = False
 
     def position(self, stream: Stream) -> Point:
         """What new work on the stream would wait for."""
@@ -106,11 +108,15 @@ class Timeline:
     def wait(self, point: Point | None = None) -> None:
         """The host waits for that point, or for everything."""
         self.host = self.host.joined(point or self._everything)
+        self._guarded = False
 
-    def guard_host(self) -> None:
+    def guard_host(self, *, watch: bool) -> None:
         """Host code is about to run: it must keep off the memory of what it has not waited for."""
-        self._begin(self.host.done)
-        core().sim_guard_host_memory()
+        if not self._guarded or not watch:
+            self._begin(self.host.done)
+        if not self._guarded and watch:
+            core().sim_guard_host_memory()
+            self._guarded = True
 
     def work_at(self, time: int) -> Work | None:
         """What ran at one of the core's times. None means the host's own code."""
@@ -146,12 +152,16 @@ class Timeline:
         return point
 
     def _begin(self, done: int) -> int:
-        concurrent = _members(self._everything.done & ~done)
-        times = [time for i in concurrent for time in (self._starts[i], self._ends[i])]
+        self._guarded = False
+        runs = _runs(self._everything.done & ~done)
+        times = [time for first, last in runs for time in (self._starts[first], self._ends[last])]
         return int(core().sim_begin((U32 * len(times))(*times), len(times) // 2))
 
 
-def _members(bits: int) -> Iterator[int]:
+def _runs(bits: int) -> Iterator[tuple[int, int]]:
+    """The first and last member of each stretch of neighbours."""
     while bits:
-        yield (bits & -bits).bit_length() - 1
-        bits &= bits - 1
+        lowest = bits & -bits
+        above = bits + lowest
+        yield lowest.bit_length() - 1, (above & -above).bit_length() - 2
+        bits &= above

@@ -131,10 +131,18 @@ def _compile(
         [compiler.nvcc, *flags, _UNIT], scratch, {**os.environ, **search, "TMPDIR": "."}
     )
     log = re.sub(rf"^(In file included| +) from {_UNIT}.*\n", "", log, flags=re.MULTILINE)
-    log = log.replace(_UNIT, source.name).strip()
+    # The host's pass repeats the device's warnings.
+    log = "\n\n".join(dict.fromkeys(log.replace(_UNIT, source.name).strip().split("\n\n")))
     if status != 0:
-        raise CompileError(log)
+        raise CompileError(log + _missing_wheel(log))
     return Build(scratch / output, _dependencies(scratch / "deps"), log)
+
+
+def _missing_wheel(log: str) -> str:
+    found = re.search(r"\b(curand|profiler)\w*\.h: No such file", log.replace("cuda_", ""))
+    return (
+        f"\nThat header comes with: pip install 'cuda-toolkit[{found[1]}]==13.0.*'" if found else ""
+    )
 
 
 def _run(command: Sequence[str | Path], folder: Path, env: dict[str, str]) -> tuple[int, str]:

@@ -115,7 +115,7 @@ Region* nearest_region(Machine& machine, u64 address) {
     return recent[0] = before;
   }
   // An index gone badly wrong still lands within a few times 2^32 elements of its array.
-  constexpr u64 kReach = 1ull << 37;
+  constexpr u64 kReach = 1ull << 36;
   if (address < kDeviceStart || address >= kDeviceEnd) return nullptr;
   const u64 past = before ? address - before->base - before->size : kReach;
   const u64 short_of = after ? after->base - address : kReach;

@@ -56,6 +56,7 @@ struct Origin {
   Cause cause;
   Who who;
   Place place;
+  u32 stored_sizes = 0;  // Of the array that it was read from.
 };
 
 }  // namespace sim

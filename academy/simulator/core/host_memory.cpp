@@ -1,5 +1,4 @@
 // Allocations, and the copies and memsets that the host asks for.
-#include <sys/mman.h>
 
 #include "access.hpp"
 #include "api.hpp"
@@ -8,43 +7,39 @@
 namespace sim {
 namespace {
 
-enum Visibility : u32 { kDeviceOnly, kMapped, kRegistered };
+enum Visibility : u32 { kDeviceOnly, kPinned, kManaged, kRegistered };
 
 Region* containing(u64 address) {
   Region* region = nearest_region(*machine, address);
   return region && !region->freed && address - region->base < region->size ? region : nullptr;
 }
 
-// Whether the never-written bytes from `at` look like a struct's padding: in an array of mixed
-// element sizes, a short gap that ends where something wider than it could start.
-bool is_padding(const Region& region, u64 at, u64& end) {
-  for (end = at; end < region.size && memory_mark(region.marks.get(), end, 1);) ++end;
-  const bool mixed = region.stored_sizes & (region.stored_sizes - 1);
-  return mixed && end - at < std::min<u64>(end & -end, 16);
+// Whether unwritten bytes look like a struct's padding: a gap narrower than the elements stored
+// around it, which ends where one of those could start.
+bool is_padding(const Region& region, u64 start, u64 end) {
+  const Origin& copied_from = machine->origins[memory_mark(region.marks.get(), start, 1) >> 8];
+  const u64 widest = 1u << (31 - __builtin_clz(region.stored_sizes | copied_from.stored_sizes | 1));
+  return end - start < std::min(end & -end, widest);
 }
 
 void check_reaches_host(const Region& region, u64 offset, u64 size) {
   const Who host{machine->now, 0, 0, kRead, kUnknownBlock};
+  const auto mark_at = [&](u64 at) { return memory_mark(region.marks.get(), at, 1); };
   u64 first_unwritten = 0, unwritten = 0;
-  for (u64 at = offset; at < offset + size;) {
-    if (region.marks[at / 4] == kWrittenWord) {
-      at = at / 4 * 4 + 4;
-      continue;
+  bool has_cause = false;
+  for (u64 at = offset, end; at < offset + size; at = end) {
+    end = region.marks[at / 4] == kWrittenWord ? at / 4 * 4 + 4 : at + 1;
+    if (!mark_at(at)) continue;
+    while (end < region.size && mark_at(end)) ++end;
+    if (is_padding(region, at, end)) continue;
+    for (Mark previous = 0; at < std::min(end, offset + size); previous = mark_at(at++)) {
+      const Mark mark = mark_at(at);
+      has_cause |= mark > kMarkBytes;
+      if (mark > kMarkBytes && mark != previous) report_use(*machine, mark, Use::kHost, host);
+      if (!unwritten++) first_unwritten = at;
     }
-    const Mark mark = memory_mark(region.marks.get(), at, 1);
-    u64 end = at + 1;
-    if (mark && !is_padding(region, at, end)) {
-      if (mark > kMarkBytes) return report_use(*machine, mark, Use::kHost, host);
-      if (!unwritten) first_unwritten = at;
-      // A gap may run on into bytes that a kernel did write, from something unwritten.
-      for (u64 i = at; i < std::min(end, offset + size); ++i, ++unwritten) {
-        const Mark later = memory_mark(region.marks.get(), i, 1);
-        if (later > kMarkBytes) return report_use(*machine, later, Use::kHost, host);
-      }
-    }
-    at = end;
   }
-  if (!unwritten) return;
+  if (!unwritten || has_cause) return;
   const Place place{region.space, region.id, i64(first_unwritten), 1,
                     region.stored_sizes & -region.stored_sizes};
   report(*machine, {EventKind::kUninitialized,
@@ -71,16 +66,20 @@ void copy_marks(Region& to, u64 to_offset, const Region* from, u64 from_offset, 
 
 }  // namespace
 
-// Mapped memory is made at `base` itself; registered memory is the host's own, already there.
+// Pinned and managed memory is made at `base` itself; registered memory is the host's own, already
+// there.
 SIM_API bool sim_allocate(u64 base, u64 size, u32 id, Space space, Visibility visibility) try {
   u8* host = visibility == kDeviceOnly ? nullptr : reinterpret_cast<u8*>(base);
-  if (visibility == kMapped) {
-    if (mmap(host, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != host)
-      return false;
+  const bool mapped = visibility == kPinned || visibility == kManaged;
+  if (mapped) {
+    const Pages pages(base, size);
+    const int access = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    if (mmap(pages.pointer(), pages.size, access, flags, -1, 0) != pages.pointer()) return false;
     std::fill_n(reinterpret_cast<u32*>(host), (size + 3) / 4, kHostPoison);
   }
   Region& region = machine->regions[base] = Region(base, size, id, space, host);
-  if (visibility == kMapped) machine->host_visible.push_back(&region);
+  region.managed = visibility == kManaged;
+  if (mapped) machine->host_visible.push_back(&region);
   if (visibility == kRegistered) std::fill_n(region.marks.get(), region.words(), kWrittenWord);
   return true;
 } catch (const std::bad_alloc&) {
@@ -98,7 +97,8 @@ SIM_API void sim_free(u64 base) {
   }
   auto& visible = machine->host_visible;
   visible.erase(std::remove(visible.begin(), visible.end(), &region), visible.end());
-  if (region.host_visible) munmap(region.data, region.size);
+  const Pages pages(base, region.size);
+  if (region.host_visible) munmap(pages.pointer(), pages.size);
   region.freed = true;
   region.storage.reset();
   region.marks.reset();
@@ -107,6 +107,7 @@ SIM_API void sim_free(u64 base) {
 
 // A variable's first contents, which are there before any stream starts.
 SIM_API void sim_initialize(u64 base, const u8* content) {
+  if (!machine->launch) unguard_host_memory();
   Region& region = machine->regions.at(base);
   std::memcpy(region.data, content, region.size);
   copy_marks(region, 0, nullptr, 0, region.size);

@@ -21,6 +21,17 @@ u64 as_bits(Mark mark) {
   return bits;
 }
 
+// Marks know bytes, not bits. Assigning to a bit field starts with a constant mask of mostly ones,
+// and the bytes that it bites into count as written from then on.
+u32 cleared_field(const Step& step, u32 lane) {
+  const u32 slot = step.instruction->sources[1];
+  const u32 bytes = step.frame.all_bytes(step.instruction->results[0]);
+  const u64 mask = step.value(1, lane) & as_bits(bytes);
+  const bool mostly_ones = u32(__builtin_popcountll(mask)) > 4 * count(bytes);
+  if (step.frame.mark(slot, lane) || !mostly_ones) return 0;
+  return bytes_where(mask, [](u8 byte) { return byte != 0xFF; });
+}
+
 u32 spread_bytes(const Step& step, u32 lane, u32 bytes) {
   const Instruction& instruction = *step.instruction;
   const auto decided = [&](bool (*decides)(u8)) {
@@ -39,7 +50,7 @@ u32 spread_bytes(const Step& step, u32 lane, u32 bytes) {
     case Spread::kBytes:
       return bytes;
     case Spread::kAnd:
-      return bytes & ~decided([](u8 byte) { return byte == 0; });
+      return bytes & ~decided([](u8 byte) { return byte == 0; }) & ~cleared_field(step, lane);
     case Spread::kOr:
       return bytes & ~decided([](u8 byte) { return byte == 0xFF; });
     default:

@@ -6,6 +6,8 @@
 namespace sim {
 namespace {
 
+constexpr u64 kServiceCost = 2000;
+
 void jump(Step& step, Mask lanes, u32 target) {
   Group& group = lanes == step.group.mask ? step.group : split(step, lanes);
   const bool backward = target < group.pc;
@@ -136,6 +138,8 @@ void run_service(Step& step) {
     step.machine.serving = &alone;
     step.frame.set(instruction.results[0], lane, step.machine.on_event(&event));
     step.machine.serving = nullptr;
+    // Python is slow, so progress and the clock are looked at that much sooner.
+    step.launch.next_check -= std::min(step.launch.next_check, kServiceCost);
   }
   step.leave |= step.launch.stopped;
 }

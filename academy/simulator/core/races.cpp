@@ -170,6 +170,10 @@ void prepare_shadow(Machine& machine, Region& region, u32 width, AccessKind kind
   if (width < 1u << shadow.cell_bits) split_cells(shadow, region.size, first_lane(width));
   if (!shadow.pairs[kind]) shadow.pairs[kind] = zeroed<RecordPair>(region.size >> shadow.cell_bits);
   shadow.latest[kind] = machine.now;
+  if (!region.host_visible || !machine.launch) return;
+  if (region.busy.size() != 1 || region.busy[0].time < machine.operation_start) {
+    region.busy = {{0, region.size, machine.now}};
+  }
 }
 
 void check_reads(const Step& step, const Access& access, const Part& part) {
@@ -239,6 +243,7 @@ void check_bulk(Machine& machine, Region& region, u64 offset, u64 size, AccessKi
   if (!size || (!others && !remember)) return;
   const u64 edges = offset | (offset + size == region.size ? 0 : size) | 16;
   if (remember) prepare_shadow(machine, region, edges & -edges, kind);
+  if (remember && region.host_visible) region.busy.push_back({offset, offset + size, machine.now});
   const auto unordered = [&](Record record) {
     return record.time >= machine.ordered_before && is_concurrent(machine, record.time);
   };

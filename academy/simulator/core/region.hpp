@@ -1,6 +1,8 @@
 // One allocation or shared array, with what the checkers keep about it.
 #pragma once
 
+#include <vector>
+
 #include "lanes.hpp"
 
 namespace sim {
@@ -53,6 +55,12 @@ struct Shadow {
   u64 in_flight = 0;  // Asynchronous copies not yet waited for.
 };
 
+// Bytes of host-visible memory that work on a stream touched at some time.
+struct BusyRange {
+  u64 start, end;
+  u32 time;
+};
+
 struct Region {
   u64 base = 0, size = 0;
   u32 id = 0;
@@ -61,8 +69,9 @@ struct Region {
   Zeroed<u8> storage;
   Zeroed<Mark> marks;
   Shadow shadow;
-  bool freed = false, host_visible = false, holds_marked_store = false;
-  u32 stored_sizes = 0;  // The sizes of the elements stored, as a set: several mean a struct.
+  std::vector<BusyRange> busy;
+  bool freed = false, host_visible = false, managed = false, holds_marked_store = false;
+  u32 stored_sizes = 0;  // The sizes of the elements stored, as a set.
 
   Region() = default;
   Region(u64 base, u64 size, u32 id, Space space, u8* host_memory = nullptr)

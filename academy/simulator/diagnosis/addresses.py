@@ -10,10 +10,11 @@ VERBS = {
     AccessKind.READ: "reads",
     AccessKind.WRITE: "writes",
     AccessKind.STRONG_READ: "reads",
-    AccessKind.STRONG_WRITE: "atomically writes",
+    AccessKind.STRONG_WRITE: "writes",
     AccessKind.ASYNC_WRITE: "copies asynchronously into",
 }
 _NULL_PAGE = 1 << 20
+_BEFORE_START = "Guard the access where the index can be negative, as at the first element or row."
 
 
 def out_of_bounds(scene: Scene, event: Event) -> Finding:
@@ -28,7 +29,7 @@ def out_of_bounds(scene: Scene, event: Event) -> Finding:
     extent = f"{plural(at.length, 'element')} of {plural(at.size, 'byte')}"
     if place.offset < 0:
         message = f"{actor.title} {verb} {at.title}, before the start of {at.array}."
-        advice = "Guard the access where the index can be negative, as at the first element or row."
+        advice = _BEFORE_START
     elif at.flat < at.length:
         message = (
             f"{actor.title} {verb} {place.width} bytes from {at.title}, past the end of "
@@ -44,6 +45,8 @@ def out_of_bounds(scene: Scene, event: Event) -> Finding:
             if place.space == Space.GLOBAL
             else "Compare the largest index that any thread uses with the array's size."
         )
+    if -_NULL_PAGE < at.flat - 2**32 < 0:
+        advice = f"That is {at.flat - 2**32} in unsigned arithmetic. {_BEFORE_START}"
     sites = scene.allocated_at(place)
     if (
         place.space == Space.SHARED
@@ -108,10 +111,11 @@ def invalid_pointer(scene: Scene, event: Event) -> Finding:
             "succeeded."
         )
     else:
-        message = f"{actor.title} {verb} an address that is not device memory."
+        message = f"{actor.title} {verb} through a pointer that is not to device memory."
         advice = (
             "Kernels cannot use memory from `malloc`, `new`, a std::vector or the stack. Allocate "
-            "with cudaMalloc, copy with cudaMemcpy and pass that pointer, also inside structs."
+            "with cudaMalloc, copy with cudaMemcpy and pass that pointer, also inside structs. "
+            "A `__device__` variable's address comes from cudaGetSymbolAddress."
         )
     return make_finding("invalid-pointer", message, advice, *sites)
 
@@ -141,7 +145,10 @@ def host_fault(scene: Scene, event: Event) -> Finding:
         return make_finding(
             "out-of-bounds", message, "Check the index and the size allocated.", *sites, at=at
         )
-    advice = "Copy it to host memory with cudaMemcpy first, or allocate it with cudaMallocManaged."
+    advice = (
+        "The host may only pass it to kernels and to calls such as cudaMemcpy and cudaFree. Copy "
+        "it to host memory first, or allocate it with cudaMallocManaged."
+    )
     message = f"the host touches {at.array}, which is device memory."
     return make_finding("invalid-pointer", message, advice, *sites, at=at)
 

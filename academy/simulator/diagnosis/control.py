@@ -85,6 +85,10 @@ def timeout(scene: Scene, event: Event, limit: str) -> Finding:
         "Check that the loop's variable moves towards its end, and that whatever it waits for can "
         "happen. If the work is just large, try a smaller size."
     )
+    if scene.program.allocations.host_visible:
+        advice += (
+            " The simulator runs each kernel when it is launched, so none can wait for the host."
+        )
     return make_finding("timeout", message, advice, actor.site("is still looping here"))
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from academy.simulator.diagnosis import addresses, control
-from academy.simulator.diagnosis.races import is_library_habit, merge_races, race
+from academy.simulator.diagnosis.races import is_benign, merge_races, race
 from academy.simulator.diagnosis.scene import Scene
 from academy.simulator.diagnosis.unwritten import is_never_written, uninitialized
+from academy.simulator.layout import Space
 from academy.simulator.native import Event, EventKind
+from academy.simulator.program import DYNAMIC_SLOT, RESERVED_SLOT
 from academy.simulator.records import Finding
 
 MOST_FINDINGS = 50
@@ -16,6 +18,7 @@ _EXPLAINERS: dict[int, Callable[[Scene, Event], Finding]] = {
     EventKind.MISALIGNED: addresses.misaligned,
     EventKind.INVALID_POINTER: addresses.invalid_pointer,
     EventKind.HOST_FAULT: addresses.host_fault,
+    EventKind.UNINITIALIZED: uninitialized,
     EventKind.BARRIER_DIVERGENCE: control.barrier_divergence,
     EventKind.WARP_MASK: control.warp_mask,
     EventKind.UNSUPPORTED: control.unsupported_instruction,
@@ -38,20 +41,33 @@ class Ledger:
 
     def note(self, event: Event) -> None:
         """Kept until `settle`, since a later event may show this one to be a consequence."""
-        if event.kind != EventKind.RACE or not is_library_habit(self._scene, event):
+        # Cooperative groups keep their own counsel in the shared memory reserved for them.
+        if _array(event) == (Space.SHARED, RESERVED_SLOT):
+            return
+        if event.kind != EventKind.RACE or not is_benign(self._scene, event):
             self._events.append(Event.from_buffer_copy(event))
 
     def settle(self) -> None:
+        if not self._events:
+            return
         events, self._events = self._events, []
+        # A launch that asks for too little shared memory is one fault, however many lines it hits.
+        short = [event for event in events if _overruns_dynamic_shared(event)]
         for event in events:
-            if event.kind not in (EventKind.RACE, EventKind.UNINITIALIZED):
-                self.add(_EXPLAINERS[event.kind](self._scene, event))
+            if (
+                event.kind not in (EventKind.RACE, EventKind.UNINITIALIZED)
+                and event not in short[1:]
+            ):
+                self._add_explained(event)
         if any(event.kind in _DERAILING for event in events):
             return
         self._settle_races([event for event in events if event.kind == EventKind.RACE])
         for event in events:
             if event.kind == EventKind.UNINITIALIZED and self._stands_alone(event):
-                self.add(uninitialized(self._scene, event))
+                self._add_explained(event)
+
+    def _add_explained(self, event: Event) -> None:
+        self.add(self._scene.with_caller(_EXPLAINERS[event.kind](self._scene, event), event.who))
 
     def _settle_races(self, events: list[Event]) -> None:
         merged: list[Finding] = []
@@ -99,6 +115,11 @@ class Ledger:
             return not self._has_error()
         derailed = any(f.kind in ("barrier-divergence", "invalid-launch") for f in self._findings)
         return _array(event) not in self._racy and not derailed
+
+
+def _overruns_dynamic_shared(event: Event) -> bool:
+    past_end = event.kind == EventKind.OUT_OF_BOUNDS and event.place.offset >= 0
+    return past_end and _array(event) == (Space.SHARED, DYNAMIC_SLOT)
 
 
 def _array(event: Event) -> tuple[int, int]:

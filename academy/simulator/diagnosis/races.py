@@ -8,6 +8,7 @@ from academy.simulator.layout import Space
 from academy.simulator.native import UNKNOWN_BLOCK, AccessKind, Event, Who
 from academy.simulator.records import Finding
 
+_LOOP_LINES = 12
 _READS = (AccessKind.READ, AccessKind.STRONG_READ)
 
 
@@ -71,6 +72,12 @@ def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -
         )
     if {a.access, b.access} <= {AccessKind.STRONG_READ, AccessKind.STRONG_WRITE}:
         return "Atomics with block scope do not exclude other blocks. Use device scope."
+    if AccessKind.STRONG_WRITE in (a.access, b.access):
+        return (
+            "An atomic is safe only beside other atomics. Order the plain access before or after "
+            "all "
+            "of them: with `__syncthreads()` within a block, or with a separate launch or memset."
+        )
     if a.block != b.block:
         return (
             "`__syncthreads()` does not order different blocks. Give each element one owner, use "
@@ -81,7 +88,8 @@ def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -
     if one.line == other.line or not {a.access, b.access} & set(_READS):
         return (
             "Check that each thread has elements of its own. To update in place, read into a "
-            "register, `__syncthreads()`, then write; to add into one element, use atomicAdd."
+            "register, `__syncthreads()`, then write. To combine into one element, use "
+            "atomicAdd, atomicMax or their kin."
         )
     barrier = "`__syncthreads()`"
     if a.thread // 32 == b.thread // 32 and event.place.space == Space.SHARED:
@@ -94,7 +102,28 @@ def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -
     )
 
 
-def is_library_habit(scene: Scene, event: Event) -> bool:
+def is_benign(scene: Scene, event: Event) -> bool:
+    return _seeds_a_swap(scene, event) or _is_library_habit(scene, event)
+
+
+def _seeds_a_swap(scene: Scene, event: Event) -> bool:
+    """`old = *p` just before an atomicCAS loop is a guess, which the loop corrects."""
+    read, write = sorted((event.who, event.other), key=lambda who: who.access)
+    if (read.access, write.access) != (AccessKind.READ, AccessKind.STRONG_WRITE):
+        return False
+    if not read.site or not write.site:
+        return False
+    function, index, _ = scene.program.describe(write.site)
+    assert function.lowered
+    guesses, swaps = (scene.program.lines_at(who.site) for who in (read, write))
+    return index in function.lowered.swaps and any(
+        guesses[0].file == swap.file and 0 <= swap.number - guesses[0].number <= _LOOP_LINES
+        for swap in swaps
+        if guesses
+    )
+
+
+def _is_library_habit(scene: Scene, event: Event) -> bool:
     """CUB's in-place selections overwrite what an earlier block has read, once a relaxed flag says
     that it has. That holds on a card though not in the memory model, and is not the user's to fix.
     """

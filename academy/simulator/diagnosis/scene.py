@@ -1,7 +1,7 @@
 """Puts names to an event's numbers: the line, the thread, the array and the element."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from academy.simulator.names import short_name
 from academy.simulator.native import UNKNOWN_BLOCK, Place, Who, host_stack
 from academy.simulator.program import DYNAMIC_SLOT, Program
 from academy.simulator.records import Dim3, Finding, Site
-from academy.simulator.sources import Line
+from academy.simulator.sources import NOWHERE, Line
 from academy.simulator.timeline import Timeline, Work
 
 _SPACE_WORDS = {Space.SHARED: "shared array", Space.LOCAL: "local array"}
@@ -120,6 +120,16 @@ class Scene:
             title += f" of `{short_name(work.name)}`"
         return Actor(line or self.sources.host_line(work.stack), title, work, block, thread)
 
+    def with_caller(self, finding: Finding, who: Who) -> Finding:
+        """A fault in a helper function also shows the kernel's line that led there."""
+        lines = filter(
+            None, (self.sources.choose([line]) for line in self.program.lines_at(who.site))
+        )
+        caller = [NOWHERE, *lines][-1]
+        if caller == NOWHERE or caller in {(site.file, site.line) for site in finding.sites}:
+            return finding
+        return replace(finding, sites=(*finding.sites, Site(*caller, "called from here")))
+
     def allocation(self, place: Place) -> Allocation | None:
         in_device = place.space in (Space.GLOBAL, Space.CONSTANT)
         return self.program.allocations.by_id[place.id] if in_device else None
@@ -129,9 +139,12 @@ class Scene:
             return self.program.locals[identity]
         if space in (Space.GLOBAL, Space.CONSTANT):
             allocation = self.program.allocations.by_id[identity]
-            if allocation.stack and not allocation.name:
-                allocation.name = self.sources.allocation_name(allocation.stack)
-            return Described(allocation.name, allocation.size, allocation.shape)
+            name = allocation.name
+            if not name and work and work.kernel:
+                addresses = range(allocation.address, allocation.address + allocation.size)
+                name = work.kernel.parameter_name(work.parameters, addresses)
+            name = name or self.sources.allocation_name(allocation.stack)
+            return Described(name, allocation.size, allocation.shape)
         if space != Space.SHARED or not work or not work.kernel:
             return Described("", 0)
         if identity == DYNAMIC_SLOT:
@@ -173,4 +186,4 @@ class Scene:
         if noun:
             return f"a {noun}"
         lines = [site.line for site in self.allocated_at(place) if site.line]
-        return f"the allocation from line {lines[0]}" if lines else "an array"
+        return f"the allocation from line {lines[0]}" if lines else "an allocation"

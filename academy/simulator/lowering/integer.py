@@ -182,3 +182,18 @@ def dot_product(code: Code, s: Statement) -> None:
     form = code.constant(a_signed | b_signed << 1 | (s.opcode == "dp2a") << 2 | s.has("hi") << 3)
     sources = code.sources(s.operands[1:], "b32")
     code.assign(s.operands[0], code.compute("dot.b32", 4, *sources, form))
+
+
+@rule("vabsdiff4", "s32 u32 add")
+def byte_differences(code: Code, s: Statement) -> None:
+    """Only the form without byte selectors, which is what `__vsadu4` and its kin use."""
+    kinds, byte = types_of(s)[1:], code.constant(8)
+    a, b, c = code.sources(s.operands[1:], "b32")
+    result = c if s.has("add") else code.constant(0)
+    for start in map(code.constant, range(0, 32, 8)):
+        pair = (
+            code.compute(f"bfe.{k}", 4, x, start, byte) for k, x in zip(kinds, (a, b), strict=True)
+        )
+        found = code.compute("sad.s32", 4, *pair, result if s.has("add") else code.constant(0))
+        result = found if s.has("add") else code.compute("bfi.b32", 4, found, result, start, byte)
+    code.assign(s.operands[0], result)

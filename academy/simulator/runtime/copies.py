@@ -13,6 +13,7 @@ from academy.simulator.timeline import Work
 REMEMBER, UNWRITTEN = 1, 2
 _DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
 _DEFAULT = 4
+_COMPARE_SIZES = "Compare the two sizes. Both are in bytes."
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Rows:
     width: int
     pitch: int = 0
     height: int = 1
+
+    @property
+    def span(self) -> int:
+        return self.pitch * (self.height - 1) + self.width
 
     def starts(self) -> list[int]:
         return [self.address + row * self.pitch for row in range(self.height)]
@@ -42,18 +47,22 @@ def _check(runtime: Runtime, rows: Rows, role: str) -> Allocation | None:
             raise CudaError(
                 "InvalidValue", f"the {role} is outside every allocation", "Check the offset."
             )
+        room = core().sim_heap_block_size(rows.address)
+        if 0 < room < rows.span:
+            reason = f"it covers {rows.span:,} bytes, but the {role} on the host has {room:,}"
+            raise CudaError("InvalidValue", reason, _COMPARE_SIZES)
         return None
     name = runtime.scene.sources.allocation_name
     if allocation.freed_at is not None:
         raise CudaError("InvalidValue", f"the {role} has been freed", "Free it after its last use.")
-    size = rows.pitch * (rows.height - 1) + rows.width
+    size = rows.span
     room = allocation.address + allocation.size - rows.address
     if size > room:
         called = allocation.name or name(allocation.stack)
         reason = (
             f"it covers {size:,} bytes, but the {role}{f' `{called}`' * bool(called)} has {room:,}"
         )
-        raise CudaError("InvalidValue", reason, "Compare the two sizes. Both are in bytes.")
+        raise CudaError("InvalidValue", reason, _COMPARE_SIZES)
     return allocation
 
 

@@ -4,6 +4,7 @@ from functools import cache
 
 from academy.simulator import card
 from academy.simulator.allocations import Kind
+from academy.simulator.program import Module
 from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
 from academy.simulator.runtime.table import Int32, call
 from academy.simulator.runtime.toolkit import enumerators, error_text
@@ -93,6 +94,9 @@ def reset(runtime: Runtime) -> None:
     for allocation in runtime.allocations.live():
         if allocation.stack or allocation.kind is Kind.HEAP:
             runtime.allocations.free(allocation)
+    for module in runtime.handles.values():
+        if isinstance(module, Module):
+            module.reset_variables()
 
 
 @call("cudaPeekAtLastError", survives_fault=True)

@@ -2,12 +2,13 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from academy.simulator import card
 from academy.simulator.allocations import Kind
-from academy.simulator.counters import BYTE_COUNTERS, EVENT_COUNTERS, SPACES, WIDTHS
+from academy.simulator.counters import BYTE_COUNTERS, EVENT_COUNTERS
 from academy.simulator.diagnosis.control import out_of_time, timeout
 from academy.simulator.layout import SHARED_SPACING, Space, spaced
 from academy.simulator.native import (
@@ -28,6 +29,8 @@ from academy.simulator.sources import NOWHERE
 from academy.simulator.timeline import Work
 
 _COUNTERS = (*EVENT_COUNTERS, *BYTE_COUNTERS)
+_GROUPS = {name: name.rpartition("_")[0] for name in BYTE_COUNTERS}
+_ZEROS = dict.fromkeys([*_COUNTERS, *_GROUPS.values()], 0)
 #: What a launch costs of the instruction limit, so that an endless loop of empty ones ends too.
 _LAUNCH_COST = 1000
 #: The runtime's error after each event that a card does not survive.
@@ -39,9 +42,7 @@ _FAULTS = {
 }
 
 
-def execute(
-    runtime: Runtime, work: Work, parameters: bytes, stream: int, *, cooperative: bool
-) -> None:
+def execute(runtime: Runtime, work: Work, stream: int, *, cooperative: bool) -> None:
     kernel = work.kernel
     assert kernel
     if not runtime.halted and (_late(runtime) or _instructions_left(runtime) == 0):
@@ -61,14 +62,14 @@ def execute(
         * card.occupancy(math.prod(work.block), 0, shared_bytes).blocks,
         line_count=len(kernel.module.rows),
         shared_count=len(arrays),
-        parameter_bytes=len(parameters),
+        parameter_bytes=len(work.parameters),
         dynamic_shared_bytes=work.dynamic_shared_bytes,
         total_shared_bytes=shared_bytes,
         grid_workspace=workspace.address if workspace else 0,
         trace_block=_traced_block(runtime, work),
         instruction_limit=_instructions_left(runtime),
         shared=(U64 * (2 * len(arrays)))(*(n for array in arrays.items() for n in array)),
-        parameters=parameters,
+        parameters=work.parameters,
     )
     result = LaunchResult()
     core().sim_launch(plan, result)
@@ -123,14 +124,13 @@ def _traced_block(runtime: Runtime, work: Work) -> int:
     return wanted[0] + work.grid[0] * (wanted[1] + work.grid[1] * wanted[2])
 
 
-def _with_totals(counters: Counters) -> Counters:
-    for group in (f"{space}_{way}_bytes" for space in SPACES for way in ("load", "store")):
-        counters[group] = sum(counters.get(f"{group}_{width}", 0) for width in WIDTHS)
+def _named(names: Sequence[str], counts: Sequence[int]) -> Counters:
+    """The counters that are not zero, with the total of each group of widths."""
+    counters = {name: count for name, count in zip(names, counts, strict=True) if count}
+    for name, count in list(counters.items()):
+        if group := _GROUPS.get(name):
+            counters[group] = counters.get(group, 0) + count
     return counters
-
-
-def _non_zero(counters: Counters) -> Counters:
-    return {name: count for name, count in _with_totals(counters).items() if count}
 
 
 def _record(
@@ -139,7 +139,7 @@ def _record(
     rows = list(kernel.module.rows)
     table = np.ctypeslib.as_array(result.counters, (len(rows), len(_COUNTERS)))
     lines = (
-        LineCounters(*rows[row], _non_zero(dict(zip(_COUNTERS, table[row].tolist(), strict=True))))
+        LineCounters(*rows[row], _named(_COUNTERS, table[row].tolist()))
         for row in sorted(np.flatnonzero(table.any(axis=1)), key=rows.__getitem__)
         if rows[row] != NOWHERE
     )
@@ -151,7 +151,7 @@ def _record(
         work.block,
         kernel.static_shared_bytes + work.dynamic_shared_bytes,
         stream,
-        _with_totals(dict(zip(_COUNTERS, table.sum(axis=0).tolist(), strict=True))),
+        _ZEROS | _named(_COUNTERS, table.sum(axis=0).tolist()),
         tuple(lines),
         tuple(_array(runtime, work, use) for use in uses),
         _trace(runtime, result, [(use.space, use.id) for use in uses]),
@@ -169,7 +169,7 @@ def _array(runtime: Runtime, work: Work, use: ArrayUse) -> Array:
         array.size,
         array.shape or None,
         array.size // math.prod(array.shape) if array.shape else use.element,
-        _non_zero(dict(zip(names, use.bytes, strict=True))),
+        _named(names, use.bytes[:]),
     )
 
 

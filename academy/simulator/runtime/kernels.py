@@ -203,9 +203,11 @@ def _launch(
         parameters += bytes(offset - len(parameters)) + value
 
     def action(stream_handle: int) -> None:
-        execute(runtime, work, bytes(parameters), stream_handle, cooperative=cooperative)
+        execute(runtime, work, stream_handle, cooperative=cooperative)
 
-    work = Work("kernel", kernel.name, host_stack(), action, kernel, grid, block, shared)
+    work = Work(
+        "kernel", kernel.name, host_stack(), action, kernel, grid, block, shared, bytes(parameters)
+    )
     runtime.calls["launches"] += 1
     runtime.timeline.submit(stream, work)
 

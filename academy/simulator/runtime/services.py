@@ -61,8 +61,18 @@ def _format(text: bytes, arguments: int) -> tuple[bytes, int]:
     return _CONVERSION.sub(convert, text), taken
 
 
+def _format_string(runtime: Runtime, address: int) -> bytes:
+    """Reading it a byte at a time is slow, and a literal never changes."""
+    if address not in runtime.literals:
+        allocation = runtime.allocations.find(address)
+        if not allocation or not allocation.name.startswith("$str"):
+            return _string(address)
+        runtime.literals[address] = _string(address)
+    return runtime.literals[address]
+
+
 def _printf(runtime: Runtime, event: Event) -> int:
-    text, taken = _format(_string(event.values[0]), event.values[1])
+    text, taken = _format(_format_string(runtime, event.values[0]), event.values[1])
     work = runtime.timeline.work_at(event.who.time)
     assert work
     runtime.unflushed.append((work, text))

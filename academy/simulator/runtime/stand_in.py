@@ -19,6 +19,10 @@ _PARAMETERS = ", ".join(f"u64 a{i}" for i in range(MOST_ARGUMENTS))
 _ARGUMENTS = ", ".join(f"a{i}" for i in range(MOST_ARGUMENTS))
 _PROPERTIES = "".join(f"p->{field} = {value};" for field, _, value in card.PROPERTIES if field)
 
+#: malloc, new and new[]; then free, realloc and the forms of delete.
+_ALLOCATORS = ("malloc", "_Znwm", "_Znam")
+_RELEASERS = ("free", "realloc", "_ZdlPv", "_ZdlPvm", "_ZdaPv", "_ZdaPvm")
+
 _SOURCE = f"""
 #include <driver_types.h>
 #include <string.h>
@@ -37,6 +41,22 @@ EXPORTED __attribute__((weak)) u64 academy_runtime_call(const char*, const u64*)
     const u64 arguments[{MOST_ARGUMENTS}] = {{(u64)p, device}}; \\
     return academy_runtime_call(#call, arguments); \\
   }}
+// The heap blocks of the program's own code are noted, to catch a copy that overruns one.
+EXPORTED __attribute__((weak)) void academy_note_heap_block(void*, size_t);
+#define ALLOCATOR(call) \\
+  extern "C" void* __real_##call(size_t); \\
+  extern "C" void* __wrap_##call(size_t size) {{ \\
+    void* block = __real_##call(size); \\
+    academy_note_heap_block(block, size); \\
+    return block; \\
+  }}
+#define RELEASER(call) \\
+  extern "C" void* __real_##call(void*, size_t); \\
+  extern "C" void* __wrap_##call(void* block, size_t size) {{ \\
+    academy_note_heap_block(block, 0); \\
+    return __real_##call(block, size); \\
+  }}
+{" ".join([*map("ALLOCATOR({})".format, _ALLOCATORS), *map("RELEASER({})".format, _RELEASERS)])}
 #ifdef PROGRAM
 __attribute__((visibility("hidden"))) int user_main(int, char**, char**) __asm__("main");
 extern "C" char** environ;
@@ -50,6 +70,7 @@ def simulator_target(*, debug: bool = False, program: bool = False) -> Target:
     flags = (
         *("-arch=compute_80", "-code=compute_80", "--no-compress", "-cudart", "none"),
         *(*LIBRARY_FLAGS, "-Xcompiler", "-g1", "-G" if debug else "-lineinfo"),
+        *("-Xlinker", ",".join(f"--wrap={name}" for name in (*_ALLOCATORS, *_RELEASERS))),
     )
     return Target((*flags, str(_object_file(program=program))), ".so")
 

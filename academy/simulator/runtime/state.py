@@ -64,6 +64,7 @@ class Runtime:
         self.handles: dict[int, object] = {}
         self.device_limits = {0: 1024, 1: 1 << 20, 2: 8 << 20}
         self.heap_bytes = 0
+        self.literals: dict[int, bytes] = {}
         #: Raised inside a callback, where it cannot travel; the simulator raises it again.
         self.failure: BaseException | None = None
         #: What to do once nothing more can be simulated.
@@ -90,7 +91,8 @@ class Runtime:
         return self.threads[threading.get_ident()]
 
     def halt(self, finding: Finding) -> None:
-        """Reports why nothing more will be launched."""
+        """Reports why nothing more will be launched. What kernels printed may explain it."""
+        self.flush_output()
         self.ledger.settle()
         self.ledger.add(finding)
         self.halted = True

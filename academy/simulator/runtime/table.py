@@ -48,10 +48,11 @@ def call(names: str, *, survives_fault: bool = False) -> Callable[[Handler], Han
 def dispatch(runtime: Runtime, symbol: bytes, raw: Sequence[int]) -> int:
     name = _plain_name(symbol)
     with runtime.lock:
+        thread = runtime.thread
         try:
             result = _handle(runtime, name, raw)
         except CudaError as error:
-            result = runtime.thread.last_error = enumerators()[error.name]
+            result = thread.last_error = enumerators()[error.name]
             if error.reason:
                 _report(runtime, name, error)
         except UnsupportedError as error:
@@ -61,7 +62,8 @@ def dispatch(runtime: Runtime, symbol: bytes, raw: Sequence[int]) -> int:
         if runtime.halted and runtime.on_halt:
             runtime.on_halt()
         if runtime.allocations.host_visible:
-            runtime.timeline.guard_host()
+            # What one host thread has waited for says nothing about another.
+            runtime.timeline.guard_host(watch=len(runtime.threads) == 1)
         return result
 
 

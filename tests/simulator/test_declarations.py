@@ -1,6 +1,6 @@
 import pytest
 
-from academy.simulator.shapes import declared_shape
+from academy.simulator.declarations import declared_shape, parameter_names
 
 SOURCE = """
 #define TILE 16  // per side
@@ -24,3 +24,18 @@ __global__ void h() { __shared__ float d[8][2]; }
 )
 def test_extents_are_given_only_when_certain(name, size, shape):
     assert declared_shape(SOURCE, name, size) == shape
+
+
+KERNELS = """
+__global__ void add(const float*, int);
+template <class T> __global__ void __launch_bounds__(64) add(const T* __restrict__ a,  // in, n
+    Pair<int, T> pair, float out[], int n = 4) {}
+__global__ void twice(int* x) {}
+__global__ void twice(float* y) {}
+"""
+
+
+def test_parameters_are_named_only_when_certain():
+    assert parameter_names(KERNELS, "space::add<float>", 4) == ("a", "pair", "out", "n")
+    assert parameter_names(KERNELS, "add", 3) == ()
+    assert parameter_names(KERNELS, "twice", 1) == ()

@@ -1,6 +1,6 @@
-"""A shared array's extents, read off its declaration, since an optimised build keeps only its size.
+"""What an optimised build forgets, read off the source: arrays' extents and parameters' names.
 
-They serve messages and pictures alone, and are used only where they account for that size.
+They serve messages and pictures alone, and are used only where they agree with the PTX.
 """
 
 import ast
@@ -28,6 +28,19 @@ def declared_shape(text: str, name: str, size: int) -> tuple[int, ...]:
             if any(math.prod(shape) * element == size for element in _ELEMENT_SIZES):
                 shapes.add(shape)
     return shapes.pop() if len(shapes) == 1 else ()
+
+
+def parameter_names(text: str, kernel: str, count: int) -> tuple[str, ...]:
+    """Empty unless the source leaves exactly one possibility."""
+    name = re.escape(kernel.partition("<")[0].rpartition("::")[2])
+    code = re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)
+    lists = re.findall(rf"__global__[^;{{}}]*?\b{name}\s*\(([^()]*)\)\s*\{{", code)
+    found = {
+        tuple(re.findall(r"(\w+)\s*(?:=[^,]*)?,", re.sub(r"<[^<>]*>|\[[^]]*]", " ", each) + ","))
+        for each in lists
+    }
+    fitting = [names for names in found if len(names) == count]
+    return fitting[0] if len(fitting) == 1 else ()
 
 
 def _evaluate(text: str, expression: str) -> int:

@@ -1,57 +1,57 @@
 """The simulator's verdicts on the faulty programs, beside those recorded from compute-sanitizer."""
 
 import json
-from itertools import groupby
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from academy.errors import AcademyError
 from generators.embedding import table, text
 
 FAULTS = Path(__file__).parents[2] / "tests" / "simulator" / "faults"
 _TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
+_UNRECORDED = "not recorded"
 _CELLS = {"silent": "–", "error": "**error**"}
 
 
 def _record() -> dict[str, Any]:
-    record: dict[str, Any] = json.loads((FAULTS / "sanitizer.json").read_bytes())
-    present = {f"{path.parent.name}/{path.stem}" for path in FAULTS.glob("*/*.cu")}
-    if unmatched := present ^ record["programs"].keys():
-        names = ", ".join(sorted(unmatched))
-        raise AcademyError(f"sanitizer.json and the faults' folders disagree about: {names}.")
-    return record
+    return dict(json.loads((FAULTS / "sanitizer.json").read_bytes()))
+
+
+def _faults() -> dict[Path, dict[str, Any]]:
+    """Each faulty program, with what the card showed. One may have been added without a card."""
+    recorded = _record()["programs"]
+    unknown = {"plain": _UNRECORDED, "fault": dict.fromkeys(_TOOLS, _UNRECORDED)}
+    paths = sorted(FAULTS.glob("*/*.cu"))
+    return {path: recorded.get(f"{path.parent.name}/{path.stem}", unknown) for path in paths}
 
 
 def _summary() -> str:
-    record = _record()
-    programs = record["programs"].values()
+    record, faults = _record(), _faults().values()
+    programs = [p for p in faults if p["plain"] != _UNRECORDED]
     ran = [p for p in programs if p["plain"] != "hangs"]
     flagged = [p for p in ran if {"error", "warning"} & set(p["fault"].values())]
     unharmed = [p for p in programs if p["plain"] == "same output"]
     alarms = [p for p in programs if set(p["twin"].values()) != {"silent"}]
     return (
-        f"- The simulator reports all {len(programs)} faults.\n"
-        f"- The {len(programs) - len(ran)} programs that hang on the card were not run under the "
-        f"tools. Of the other {len(ran)}, at least one tool reports {len(flagged)}, and all four "
-        f"are silent on {len(ran) - len(flagged)}.\n"
-        f"- {len(unharmed)} of the faulty programs print the right answer on the card.\n"
-        f"- The simulator is silent on every twin. The tools report {len(alarms) or 'none'}.\n\n"
+        f"- The simulator reports all {len(faults)} faults, and is silent on every twin.\n"
+        f"- On the card, {len(programs)} were run, and {len(unharmed)} printed the right answer.\n"
+        f"- The {len(programs) - len(ran)} that hang were not run under the tools. Of the other "
+        f"{len(ran)}, at least one tool reports {len(flagged)}, and none reports the remaining "
+        f"{len(ran) - len(flagged)}. The tools report {len(alarms) or 'none'} of the twins.\n\n"
         f"Recorded on an {record['card']} with driver {record['driver']}, nvcc {record['nvcc']} "
         f"and compute-sanitizer {record['sanitizer']}."
     )
 
 
+def _row(path: Path, seen: dict[str, Any]) -> list[str]:
+    mistake = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("// ")
+    found = f"**{path.parent.name}**" + " with `--debug`" * path.stem.startswith("debug_")
+    tools = (_CELLS.get(seen["fault"][tool], seen["fault"][tool]) for tool in _TOOLS)
+    return [f"`{path.stem}`<br>{text(mistake)}", found, *tools, seen["plain"]]
+
+
 def _table() -> str:
-    rows = []
-    programs = sorted(_record()["programs"].items())
-    for kind, group in groupby(programs, key=lambda item: item[0].partition("/")[0]):
-        for name, seen in group:
-            mistake = (FAULTS / f"{name}.cu").read_text().partition("\n")[0].removeprefix("// ")
-            stem = name.partition("/")[2]
-            found = f"**{kind}**" + (" with `--debug`" if stem.startswith("debug_") else "")
-            tools = (_CELLS.get(seen["fault"][tool], seen["fault"][tool]) for tool in _TOOLS)
-            rows.append([f"`{stem}`<br>{text(mistake)}", found, *tools, seen["plain"]])
-    return table(["Program", "Simulator", *_TOOLS, "Plain run"], rows)
+    return table(["Program", "Simulator", *_TOOLS, "Plain run"], starmap(_row, _faults().items()))
 
 
 GENERATORS = {"faults-summary": _summary, "faults": _table}

@@ -108,12 +108,13 @@ def test_the_comparison_counts_what_was_recorded(tmp_path, monkeypatch):
     monkeypatch.setattr(evidence, "FAULTS", tmp_path)
 
     summary = evidence.GENERATORS["faults-summary"]()
-    assert "other 2, at least one tool reports 1, and all four are silent on 1" in summary
+    assert "other 2, at least one tool reports 1, and none reports the remaining 1" in summary
     row = "| `found`<br>Oops. | **race** | – | **error** | – | – | same output |"
     assert row in evidence.GENERATORS["faults"]()
     (tmp_path / "race/new.cu").touch()
-    with pytest.raises(AcademyError, match="race/new"):
-        evidence.GENERATORS["faults"]()
+    assert "| `new`<br> | **race** | not recorded |" in evidence.GENERATORS["faults"]()
+    assert "all 4 faults" in evidence.GENERATORS["faults-summary"]()
+    assert "On the card, 3 were run" in evidence.GENERATORS["faults-summary"]()
 
 
 def test_a_formula_becomes_a_picture_or_fails():

@@ -52,7 +52,8 @@ def _executed(source: str) -> NotebookNode:
 
 def _cell(cell: NotebookNode) -> str:
     if cell.cell_type != "code":
-        return str(cell.source)
+        # Jupyter reads Markdown inside HTML unasked.
+        return str(cell.source).replace("<details>", '<details markdown="1">')
     # Findings count `%%cuda` as line 1, and so do these numbers.
     language = 'cuda linenums="1"' if cell.source.startswith("%%cuda") else "python"
     code = f"``````{language}\n{cell.source}\n``````"

@@ -3,3 +3,7 @@
 
 class AcademyError(Exception):
     """The command could not do its job. The message says why and how to fix it."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the traceback, whose frames would all be ours."""
+        return [f"{type(self).__name__}: {self}"]

@@ -96,7 +96,9 @@ METRICS = {
         is_share=True,
     ),
     "overlapped_flop_share": Metric(
-        "FLOPs overlapped with a copy", _share("overlapped_flops", "flops"), is_share=True
+        "FLOPs overlapped with a copy",
+        _share("overlapped_flops", "flops", "tensor_flops"),
+        is_share=True,
     ),
     "tensor_flop_share": Metric(
         "FLOPs on tensor cores", _share("tensor_flops", "tensor_flops", "flops"), is_share=True
@@ -134,13 +136,13 @@ def check_efficiency(budgets: Sequence[Budget], metrics: Mapping[str, float], ca
     if not budgets:
         return Check("efficiency", "passed", "This exercise sets no budget.")
     missed = [budget for budget in budgets if not is_met(budget, metrics)]
-    lines = [f"{_describe(budget, metrics)}\n{budget.why.strip()}" for budget in missed]
-    lines = lines or [_describe(budget, metrics) for budget in budgets]
+    lines = [f"{describe_budget(budget, metrics)}\n{budget.why.strip()}" for budget in missed]
+    lines = lines or [describe_budget(budget, metrics) for budget in budgets]
     message = "\n".join([*lines, f"Measured at {case}."])
     return Check("efficiency", "failed" if missed else "passed", message)
 
 
-def _describe(budget: Budget, metrics: Mapping[str, float]) -> str:
+def describe_budget(budget: Budget, metrics: Mapping[str, float]) -> str:
     metric = METRICS[budget.metric]
     bounds = [("at least", budget.min), ("at most", budget.max)]
     limits = " and ".join(f"{word} {metric.show(v)}" for word, v in bounds if v is not None)

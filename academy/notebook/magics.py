@@ -36,12 +36,6 @@ def register(shell: Any) -> None:
 
     for magic in (cuda, exercise):
         shell.register_magic_function(magic, "cell")
-    # IPython shows what this returns in place of the traceback, whose frames would all be ours.
-    AcademyError._render_traceback_ = _without_traceback  # type: ignore[attr-defined]
-
-
-def _without_traceback(error: AcademyError) -> list[str]:
-    return [f"{type(error).__name__}: {error}"]
 
 
 def _display(value: object) -> None:

@@ -5,6 +5,8 @@ from typing import Any, Literal, Self
 
 Counters = dict[str, int]
 Dim3 = tuple[int, int, int]
+#: The most requests that a trace keeps, as in core/counters.cpp.
+TRACE_LIMIT = 20_000
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from academy.grading.bench import Result
 from academy.grading.speed import describe_rate
 from academy.views.console import plain_console
 
-_BAR_WIDTH = 24
+_BAR_WIDTH = 12
 
 
 def show_results(results: Iterable[Result], device: str) -> list[Result]:
@@ -18,14 +18,12 @@ def show_results(results: Iterable[Result], device: str) -> list[Result]:
     seen: list[Result] = []
     for result in results:
         if not seen or _ladder(seen[-1]) != _ladder(result):
-            baseline = f"{result.baseline}: {_rate(result, result.baseline_seconds)}"
-            console.print(Text.assemble((f"\n{result.case}", "bold"), f"   {baseline}"))
+            console.print(f"\n{result.case}, against {result.baseline}", style="bold")
         seen.append(result)
         bar = "#" * max(1, round(min(result.ratio, 1.25) * _BAR_WIDTH))
-        figures = f"{result.seconds * 1e3:>9.3f} ms {_rate(result, result.seconds):>14}"
-        console.print(
-            Text.assemble(f"  {result.exercise:<21}{figures} {result.ratio:>6.2f}× ", (bar, "cyan"))
-        )
+        figures = f"{result.seconds * 1e3:>8.3f} ms {_rate(result, result.seconds):>14}"
+        share = f"{result.ratio:>5.2f}× {_rate(result, result.baseline_seconds):<13}"
+        console.print(Text.assemble(f"  {result.exercise:<21}{figures} {share}", (bar, "cyan")))
     return seen
 
 

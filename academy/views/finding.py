@@ -37,7 +37,7 @@ def render_finding(finding: Finding) -> Text:
         here = [site for site in sites if site.file == file]
         where = f"{short_path(Path(file))}:{here[0].line}"
         lines.append(Text.assemble((f"{'':{width}}--> ", _GUTTER), where))
-        lines += _excerpt(_source_lines(Path(file)), here, sites[0], style, width)
+        lines += _excerpt(source_lines(Path(file)), here, sites[0], style, width)
     if finding.advice:
         lines.append(
             Text.assemble((f"{'':{width}} = ", _GUTTER), ("try: ", "bold"), finding.advice)
@@ -61,11 +61,11 @@ def _excerpt(
         indent = " " * (len(code) - len(code.lstrip()))
         for site in group:
             marks, colour = ("^^^", style) if site is main else ("---", "cyan")
-            rows.append(row("", indent, (f"{marks} {_label(site)}".rstrip(), colour)))
+            rows.append(row("", indent, (f"{marks} {site_label(site)}".rstrip(), colour)))
     return rows
 
 
-def _label(site: Site) -> str:
+def site_label(site: Site) -> str:
     places = [
         f"{noun} {_coordinates(index)}"
         for noun, index in (("thread", site.thread), ("block", site.block))
@@ -79,7 +79,7 @@ def _coordinates(index: Dim3) -> str:
     return f"({x}, {y}, {z})" if z else f"({x}, {y})" if y else str(x)
 
 
-def _source_lines(file: Path) -> list[str]:
+def source_lines(file: Path) -> list[str]:
     try:
         # Not splitlines(): a form feed or U+2028 in a comment is no new line to the compiler.
         return read_text(file).split("\n")

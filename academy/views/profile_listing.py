@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from academy.grading.metrics import _describe, is_met, moved
+from academy.grading.metrics import describe_budget, is_met, moved
 from academy.invocation import short_path
 from academy.profiling.profile import Profile, intensity, work
 from academy.simulator import card
 from academy.simulator.names import short_name
 from academy.simulator.records import Launch
-from academy.views.finding import _source_lines, printable
+from academy.views.finding import printable, source_lines
 
 COLUMNS = {
     "requests": "warp-wide loads and stores",
@@ -107,7 +107,7 @@ def budgets_heading(profile: Profile) -> str:
 
 def budget_rows(profile: Profile) -> list[BudgetRow]:
     return [
-        BudgetRow(is_met(b, profile.metrics), _describe(b, profile.metrics), b.why.strip())
+        BudgetRow(is_met(b, profile.metrics), describe_budget(b, profile.metrics), b.why.strip())
         for b in profile.budgets
     ]
 
@@ -129,7 +129,7 @@ def _listing(launch: Launch, file: str) -> Listing:
     cells = {
         line.line: _cells(Counter(line.counters)) for line in launch.lines if line.file == file
     }
-    source = [printable(text).expandtabs(4).rstrip() for text in _source_lines(Path(file))]
+    source = [printable(text).expandtabs(4).rstrip() for text in source_lines(Path(file))]
     near = {number + step for number in cells for step in range(-_CONTEXT, _CONTEXT + 1)}
     numbers = range(max(min(near), 1), min(max(near), len(source)) + 1)
     rows: list[Row | int] = []

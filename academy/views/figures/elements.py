@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from academy.errors import AcademyError
 from academy.grading import Verdict
 from academy.profiling import Profile
-from academy.simulator.records import Array, Launch
+from academy.simulator.records import TRACE_LIMIT, Array, Launch
 from academy.views.figures.canvas import (
     AMBER,
     BLUE,
@@ -29,8 +29,7 @@ from academy.views.figures.requests import LANES, Traced, kernel_name
 
 Mask = NDArray[np.bool_]
 
-#: The simulator keeps no more of a block's requests than this.
-_TRACE_LIMIT = 20_000
+
 _MOST_ARRAYS = 6
 _LARGEST_CELL, _THINNEST = 26, 22
 #: The smallest mark that can be seen. Finer elements are pooled.
@@ -88,7 +87,7 @@ def footprint(
         raise AcademyError(f"The trace holds no global load or store by {who.lower()}.")
     read = {m.name: int(m.read.sum()) for m in maps if m.read.any()}
     written = {m.name: int(m.written.sum()) for m in maps if m.written.any()}
-    complete = len(launch.trace) < _TRACE_LIMIT
+    complete = len(launch.trace) < TRACE_LIMIT
     least = "" if complete else "at least "
     canvas = Canvas(
         f"{who} reads {least}{plural(sum(read.values()), 'element')} and writes "
@@ -108,7 +107,7 @@ def footprint(
     if len(maps) > _MOST_ARRAYS:
         canvas.note(f"Not drawn: {', '.join(each.name for each in maps[_MOST_ARRAYS:])}.")
     if not complete:
-        canvas.note(f"The trace ends after {_TRACE_LIMIT:,} requests. A smaller size shows all.")
+        canvas.note(f"The trace ends after {TRACE_LIMIT:,} requests. A smaller size shows all.")
     if launch.counters.get("global_atomics"):
         canvas.note("Atomics are not traced, so they are not shown.")
     return Footprint(canvas.finish(), read, written, complete)

@@ -13,7 +13,7 @@ from academy.simulator.names import short_name
 from academy.simulator.records import Array, Launch, Request
 from academy.views.figures.canvas import LEFT, SPAN, Canvas, Paint
 from academy.views.figures.figure import INK
-from academy.views.finding import _source_lines
+from academy.views.finding import source_lines
 
 LANES = 32
 PITCH = SPAN / LANES
@@ -94,7 +94,7 @@ def kernel_name(launch: Launch) -> str:
 
 def show_source(canvas: Canvas, file: str, line: int, x: float = LEFT) -> None:
     if line > 0:
-        canvas.code(line, "".join(_source_lines(Path(file))[line - 1 : line]), x)
+        canvas.code(line, "".join(source_lines(Path(file))[line - 1 : line]), x)
 
 
 def draw_lanes(canvas: Canvas, targets: Mapping[int, tuple[float, Paint]]) -> None:

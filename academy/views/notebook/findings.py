@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from academy.simulator.records import Finding, Site
-from academy.views.finding import _label, _source_lines
+from academy.views.finding import site_label, source_lines
 
 _MOST_FINDINGS = 3
 
@@ -38,11 +38,11 @@ def _excerpts(finding: Finding) -> list[Excerpt]:
     notes: dict[str, dict[int, list[str]]] = {}
     for site in finding.sites or [Site(finding.file, number, "") for number in numbers]:
         if site.line > 0:
-            label = _label(site).replace("`", "")
+            label = site_label(site).replace("`", "")
             notes.setdefault(site.file, {}).setdefault(site.line, []).append(label)
     excerpts = []
     for file, by_line in notes.items():
-        source = dict(enumerate(_source_lines(Path(file)), start=1))
+        source = dict(enumerate(source_lines(Path(file)), start=1))
         lines = [
             Line(number, source.get(number, "").expandtabs(4).rstrip(), list(filter(None, labels)))
             for number, labels in sorted(by_line.items())

@@ -24,7 +24,7 @@ def complete_exercise_or_module(incomplete: str) -> list[str]:
     return numbers + complete_exercise(incomplete)
 
 
-def _check_writable(path: Path | None) -> Path | None:
+def check_writable(path: Path | None) -> Path | None:
     """Refuse before the work, which can take minutes, rather than after it."""
     if path is None:
         return None
@@ -60,7 +60,7 @@ JsonOption = Annotated[
         "--json",
         metavar="OUT",
         help="Also write the result to this file, as JSON.",
-        callback=_check_writable,
+        callback=check_writable,
     ),
 ]
 NamesArgument = Annotated[

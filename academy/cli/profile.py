@@ -9,7 +9,7 @@ import typer
 from academy.cli.options import (
     JsonOption,
     WorkspaceOption,
-    _check_writable,
+    check_writable,
     complete_exercise,
     write_json,
 )
@@ -44,7 +44,7 @@ def profile(
             "--html",
             metavar="OUT",
             help="Also write one page with the source and its pictures.",
-            callback=_check_writable,
+            callback=check_writable,
         ),
     ] = None,
     json_out: JsonOption = None,

@@ -48,7 +48,7 @@ def test_metrics_sum_over_launches_and_divide_by_the_needed_flops():
         "wide_global_load_share": 0.5,
         "wide_shared_load_share": 0.75,
         "wide_shared_conflict_share": 0.25,
-        "overlapped_flop_share": 0.25,
+        "overlapped_flop_share": 1000 / 16000,
         "tensor_flop_share": 0.75,
     }
 

@@ -46,5 +46,5 @@ def test_the_ladder_shows_rates_against_the_baseline(capsys):
         [Result(n, "m=9", s, "cuBLAS", 0.005, 0.005 / s, True, 10**11, 8) for n, s in rungs], "H100"
     )
     screen = capsys.readouterr().out
-    assert screen.count("cuBLAS: 20.0 TFLOP/s") == 1
-    assert "10.0 TFLOP/s   0.50×" in screen
+    assert screen.count("m=9, against cuBLAS") == 1
+    assert "10.0 TFLOP/s  0.50× 20.0 TFLOP/s" in screen

@@ -140,6 +140,10 @@ void store(Step& step, const Access& access, const Payload& payload) {
       for (u32 lane : Lanes{part.mask}) write_lane(access, part, lane, payload);
       continue;
     }
+    if (step.warp.awaited & part.mask) {
+      step.warp.strayed |= part.mask;
+      step.warp.stray_site = step.site();
+    }
     const bool strong = is_strong(access, part.space);
     prepare_shadow(step.machine, *part.region, access.width, strong ? kStrongWrite : kWrite);
     part.region->stored_sizes |= access.element;

@@ -28,7 +28,7 @@ enum class EventKind : u32 {
   kRace,               // values: whether both stored the same value; their Distance.
   kUninitialized,      // `who` read it, `other` used it; values: the Cause and the Use.
   kBarrierDivergence,  // values[0]: `who` waits alone.
-  kWarpMask,           // values: the mask, and the lanes that took part.
+  kWarpMask,           // values: the mask, the lanes that took part, and a MaskFault.
   kTimeout,            // values: blocks finished; whether `who` is at a loop.
   kUnsupported,
   kTrap,
@@ -39,6 +39,7 @@ enum class EventKind : u32 {
   kHostFault,
 };
 
+enum MaskFault : u64 { kAbsent, kOtherTile, kPassedBy };
 enum class Cause : u32 { kMemory, kRegister, kShuffle };
 enum class Use : u32 { kAddress, kBranch, kPrint, kHost };
 

@@ -111,6 +111,10 @@ struct Warp {
   bool polled = false;  // Has looked at a flag since the last lap.
   u64 changes_seen = 0;
 
+  // Lanes that others wait for at an exchange, and those of them that have stored since.
+  Mask awaited = 0, strayed = 0;
+  u32 stray_site = 0;
+
   u32 sync_time = 0;
   ThreadOrder order[kLanes];
 

@@ -159,8 +159,11 @@ void run_wmma_transfer(Step& step) {
     return access.address[lane] == start && step.value(1, lane) == step.value(1, 0);
   });
   if (alike != kAllLanes) {
-    report(step.machine,
-           {EventKind::kWarpMask, step.who(first_lane(~alike)), {}, {}, {kAllLanes, alike, true}});
+    report(step.machine, {EventKind::kWarpMask,
+                          step.who(first_lane(~alike)),
+                          {},
+                          {},
+                          {kAllLanes, alike, kOtherTile}});
   }
   const u32 row_alignment = std::min(kRowAlignment, row_length * fragment.bits / 8);
   if (!is_aligned(step, access, 0, start, kPointerAlignment, kIsStore) ||

@@ -162,18 +162,34 @@ void run_exchange(Step& step) {
 }  // namespace
 
 void release_exchanges(const Step& step) {
-  for (Mask rest = step.warp.alive; rest;) {
+  Warp& warp = step.warp;
+  Mask awaited = 0;
+  for (Mask rest = warp.alive; rest;) {
     const Operation* operation = nullptr;
+    Who waiter_who;
     Mask members = 0;
     for_each_waiter(step, rest, [&](Step& waiter) {
       operation = waiter.instruction->operation;
+      waiter_who = waiter.who(first_lane(waiter.mask));
       members = waiter.source<u32>(0)[first_lane(waiter.mask)];
     });
-    if (!operation) return;
+    if (!operation) break;
     const Mask present = waiting_with(step, operation, members);
-    if (!(members & step.warp.alive & ~present)) perform(step, *operation, present);
+    const Mask missing = members & warp.alive & ~present;
+    // Exited lanes count as arrived, unless they went on working past the call that named them.
+    if (const Mask passed = members & warp.strayed & ~warp.alive) {
+      Who stray = waiter_who;
+      stray.site = warp.stray_site;
+      stray.thread = warp.thread(first_lane(passed));
+      report(step.machine,
+             {EventKind::kWarpMask, waiter_who, stray, {}, {members, present, kPassedBy}});
+    }
+    if (!missing) perform(step, *operation, present);
+    awaited |= missing;
     rest &= ~present;
   }
+  warp.awaited = awaited;
+  warp.strayed &= awaited;
 }
 
 void break_warp_deadlock(Step& step) {

@@ -196,7 +196,7 @@ void start_block(Machine& machine, Block& block, u64 index, u32 threads) {
     if (!frame) throw std::bad_alloc();
     warp.groups[0] = {warp.alive, 0, frame, Group::kReady};
     warp.group_count = 1;
-    warp.laps = warp.sync_time = 0;
+    warp.laps = warp.sync_time = warp.awaited = warp.strayed = 0;
     warp.polled = false;
     if (block.has_clocks) std::fill_n(warp.order, kLanes, ThreadOrder{});
   }

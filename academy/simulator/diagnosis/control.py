@@ -10,6 +10,9 @@ from academy.simulator.records import Finding, Site
 NOT_YOUR_FAULT = "This is a limit of the simulator, not a fault in the code. It may run on a GPU."
 
 
+_OTHER_TILE, _PASSED_BY = 1, 2
+
+
 def barrier_divergence(scene: Scene, event: Event) -> Finding:
     one = scene.actor(event.who)
     advice = (
@@ -41,10 +44,18 @@ def barrier_divergence(scene: Scene, event: Event) -> Finding:
     return make_finding("barrier-divergence", message, advice, *sites)
 
 
+def is_early_return(scene: Scene, event: Event) -> bool:
+    """Lanes that leave before the call need not make it, whichever the scheduler ran first."""
+    if event.values[2] != _PASSED_BY:
+        return False
+    call, store = (scene.program.lines_at(who.site)[::-1] for who in (event.who, event.other))
+    return store <= call
+
+
 def warp_mask(scene: Scene, event: Event) -> Finding:
-    actor, (members, present, disagree) = scene.actor(event.who), event.values[:3]
+    actor, (members, present, fault) = scene.actor(event.who), event.values[:3]
     lane, sites = event.who.thread % 32, [actor.site("is here")]
-    if disagree:
+    if fault == _OTHER_TILE:
         message = (
             f"{actor.title} gives a WMMA load or store another pointer or stride than its warp's "
             "first lane."
@@ -68,7 +79,8 @@ def warp_mask(scene: Scene, event: Event) -> Finding:
             "vote, compute the mask with `__ballot_sync` before the branch."
         )
         if event.other.site:
-            sites.append(scene.actor(event.other).site("waits here instead"))
+            deed = "has gone past it" if fault == _PASSED_BY else "waits here instead"
+            sites.append(scene.actor(event.other).site(deed))
     return make_finding("warp-mask", message, advice, *sites)
 
 

@@ -5,7 +5,11 @@ from collections.abc import Callable
 from academy.simulator.diagnosis import addresses, control
 from academy.simulator.diagnosis.races import is_benign, merge_races, race
 from academy.simulator.diagnosis.scene import Scene
-from academy.simulator.diagnosis.unwritten import is_never_written, uninitialized
+from academy.simulator.diagnosis.unwritten import (
+    is_library_scratch,
+    is_never_written,
+    uninitialized,
+)
 from academy.simulator.layout import Space
 from academy.simulator.native import Event, EventKind
 from academy.simulator.program import DYNAMIC_SLOT, RESERVED_SLOT
@@ -26,6 +30,11 @@ _EXPLAINERS: dict[int, Callable[[Scene, Event], Finding]] = {
     EventKind.TRAP: control.trap,
     EventKind.STACK_OVERFLOW: control.stack_overflow,
 }
+_EXCUSES: dict[int, Callable[[Scene, Event], bool]] = {
+    EventKind.RACE: is_benign,
+    EventKind.UNINITIALIZED: is_library_scratch,
+    EventKind.WARP_MASK: control.is_early_return,
+}
 _DERAILING = (EventKind.BARRIER_DIVERGENCE, EventKind.WARP_MASK)
 
 
@@ -44,7 +53,8 @@ class Ledger:
         # Cooperative groups keep their own counsel in the shared memory reserved for them.
         if _array(event) == (Space.SHARED, RESERVED_SLOT):
             return
-        if event.kind != EventKind.RACE or not is_benign(self._scene, event):
+        excuse = _EXCUSES.get(event.kind)
+        if not excuse or not excuse(self._scene, event):
             self._events.append(Event.from_buffer_copy(event))
 
     def settle(self) -> None:

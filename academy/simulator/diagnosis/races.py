@@ -127,12 +127,12 @@ def _is_library_habit(scene: Scene, event: Event) -> bool:
     """CUB's in-place selections overwrite what an earlier block has read, once a relaxed flag says
     that it has. That holds on a card though not in the memory model, and is not the user's to fix.
     """
-    work, sites = scene.timeline.work_at(event.who.time), (event.who.site, event.other.site)
+    work = scene.timeline.work_at(event.who.time)
     return (
         event.other.access == AccessKind.READ
         and event.other.block < event.who.block != UNKNOWN_BLOCK
         and bool(work and work.kernel and work.kernel.has_relaxed_loads)
-        and not any(scene.sources.choose(scene.program.lines_at(site)) for site in sites)
+        and scene.in_library(event.who, event.other)
     )
 
 

@@ -120,6 +120,12 @@ class Scene:
             title += f" of `{short_name(work.name)}`"
         return Actor(line or self.sources.host_line(work.stack), title, work, block, thread)
 
+    def in_library(self, *actors: Who) -> bool:
+        """Whether these are threads, and none of the user's lines led to where they are."""
+        return all(
+            who.site and not self.sources.choose(self.program.lines_at(who.site)) for who in actors
+        )
+
     def with_caller(self, finding: Finding, who: Who) -> Finding:
         """A fault in a helper function also shows the kernel's line that led there."""
         lines = filter(

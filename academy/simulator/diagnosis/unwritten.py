@@ -24,6 +24,11 @@ def is_never_written(event: Event) -> bool:
     return not event.who.site
 
 
+def is_library_scratch(scene: Scene, event: Event) -> bool:
+    """Thrust's set operations compare a spare element of their own shared memory, harmlessly."""
+    return event.place.space == Space.SHARED and scene.in_library(event.who, event.other)
+
+
 def uninitialized(scene: Scene, event: Event) -> Finding:
     reader, user = scene.actor(event.who), scene.actor(event.other)
     cause, use = event.values[:2]

@@ -3,6 +3,8 @@
 #include <thrust/device_vector.h>
 #include <thrust/host_vector.h>
 #include <thrust/scan.h>
+#include <thrust/sequence.h>
+#include <thrust/set_operations.h>
 #include <thrust/unique.h>
 
 #include <cstdio>
@@ -26,4 +28,9 @@ int main() {
   printf("even %zu, last %d\n", out.size(), (int)out.back());
   out.erase(thrust::unique(out.begin(), out.end()), out.end());
   printf("runs %zu, second %d\n", out.size(), (int)out[1]);
+  thrust::sequence(in.begin(), in.end());
+  out.resize(n);
+  const auto end = thrust::set_intersection(in.begin(), in.begin() + 5000, in.begin() + 100,
+                                            in.begin() + 9000, out.begin());
+  printf("common %d\n", (int)(end - out.begin()));
 }

@@ -52,10 +52,19 @@ void launch(const float* a, const float* b, float* c, int m, int n, int k,
         _case(40, 72, 24, beta=0),
         # Whole 16-wide fragments, but not whole blocks.
         _case(48, 80, 48),
-        # Whole tiles in every size, and then in all but one: each guard is needed on its own.
+        # Only whole tiles reach a fast path, so they vary too: tall and wide, from a single
+        # K tile to more than a ring of buffers holds, and with each special beta.
+        _case(128, 256, 8, beta=1),
+        _case(256, 128, 16),
         _case(128, 128, 32, alpha=1, beta=0),
-        _case(131, 128, 32),
-        _case(128, 136, 32),
+        _case(128, 256, 64),
+        _case(128, 128, 160),
+        # Whole tiles in all sizes but one: each guard is needed on its own, as is each test of
+        # alignment, for rows that are odd and for rows that suit four floats but not eight halves.
+        _case(131, 128, 64),
+        _case(128, 131, 64),
+        _case(128, 132, 32),
+        _case(128, 128, 35),
         _case(128, 128, 44),
         # Several blocks and K tiles, for tiles of up to 256.
         _case(67, 35, 263),

@@ -36,6 +36,8 @@ void launch(const float* a, const float* x, float* y, int rows, int cols, cudaSt
     cases = (
         *debug_cases,
         *matrix_cases((35, 68), (70, 33), (1, 1031), (1031, 1), (3, 2052), (2052, 3), (261, 391)),
+        # Whole blocks in one size only: each guard is needed on its own.
+        *matrix_cases((35, 256), (256, 35)),
         # x does not fit in a block's 48 KB of shared memory.
         *matrix_cases((9, 13_001)),
     )

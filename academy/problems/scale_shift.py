@@ -26,6 +26,8 @@ void launch(const float* in, const float* row_scale, const float* col_shift, flo
     cases = (
         *debug_cases,
         *matrix_cases((35, 68), (70, 33), (1, 1031), (1031, 1), (3, 2052), (2052, 3), (261, 391)),
+        # Whole blocks in one size only: each guard is needed on its own.
+        *matrix_cases((35, 256), (256, 35)),
     )
     budget_case = Case({"rows": 128, "cols": 256})
     full_cases = matrix_cases((4096, 8192), (3001, 2053))

@@ -85,6 +85,15 @@ def test_cases_reach_size_one_and_past_a_block_in_each_size(problem):
 
 
 @each_problem
+def test_each_size_is_the_only_ragged_one_in_some_case(problem):
+    for size in problem.cases[0].sizes:
+        assert any(
+            all(n % 2 if name == size else n % 64 == 0 for name, n in case.sizes.items())
+            for case in problem.cases
+        ), size
+
+
+@each_problem
 def test_inputs_are_signed_and_follow_the_seed(problem):
     def first_input(seed):
         return next(iter(draw(problem, problem.budget_case, seed).arguments.values())).data

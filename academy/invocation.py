@@ -24,6 +24,16 @@ def academy_command(*arguments: str, workspace: Path | None = None) -> str:
     return shlex.join(words)
 
 
+def lab_command(name: str, workspace: Path) -> str:
+    """A command line that opens a notebook. Only `make lab` installs JupyterLab on the way."""
+    from academy.course.workspace import default_root
+
+    by_make = Path(sys.prefix) == Path.cwd() / ".venv" and Path("tools/setup_venv.py").exists()
+    if by_make and workspace.resolve() == default_root().resolve():
+        return shlex.join(["make", "lab", f"EXERCISE={name}"])
+    return academy_command("lab", name, workspace=workspace)
+
+
 def python_command(*arguments: str) -> str:
     """A command line that runs this interpreter."""
     return shlex.join([_program(Path(sys.executable)), *arguments])

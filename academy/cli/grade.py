@@ -67,6 +67,6 @@ def grade(
         unfinished = (v.exercise for v in verdicts if v.status in ("failed", "todo"))
         named = next(unfinished, None) if names else None
         typer.echo()
-        show_next(space, course.exercise(named) if named else space.next_exercise(course))
+        show_next(course, space, course.exercise(named) if named else space.next_exercise(course))
     if any(verdict.status == "failed" for verdict in verdicts):
         raise typer.Exit(1)

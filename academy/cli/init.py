@@ -10,4 +10,4 @@ def init(workspace: WorkspaceOption = None) -> None:
 
     course, space = load_course(), Workspace(workspace)
     show_changes(space, space.init(course))
-    show_next(space, space.next_exercise(course))
+    show_next(course, space, space.next_exercise(course))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from academy.cli.options import WorkspaceOption, complete_exercise
+from academy.cli.options import WorkspaceOption, complete_exercise_or_module
 from academy.errors import AcademyError
 
 
@@ -16,8 +16,9 @@ def lab(
         list[str] | None,
         typer.Argument(
             metavar="[EXERCISE] [-- OPTIONS]",
-            help="The lesson to open, by default the next one; then options for JupyterLab.",
-            autocompletion=complete_exercise,
+            help="The lesson to open, or a module such as 01 for its primer. "
+            "By default the next lesson. Then options for JupyterLab.",
+            autocompletion=complete_exercise_or_module,
         ),
     ] = None,
     workspace: WorkspaceOption = None,
@@ -28,13 +29,17 @@ def lab(
 
     course, space = load_course(), Workspace(workspace)
     options = list(arguments or [])
-    named = course.exercise(options.pop(0)) if options and not options[0].startswith("-") else None
+    name = options.pop(0) if options and not options[0].startswith("-") else None
+    named = course.select([name])[0] if name else None
     if importlib.util.find_spec("jupyterlab") is None:
         install = python_command("-m", "pip", "install", "jupyterlab")
         raise AcademyError(f"JupyterLab is not installed. Run `make lab` in a clone, or: {install}")
     space.init(course)
     exercise = named or space.next_exercise(course) or course.exercises[0]
     notebook = space.notebook(exercise)
+    if name and name != exercise.name:
+        primer = space.primer(course.module_of(exercise))
+        notebook = primer if primer.exists() else notebook
     # JupyterLab's file browser moves to the folder of the file it opens, where the .cu file is.
     first = notebook if notebook.exists() else space.file(exercise)
     command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={space.root}"]

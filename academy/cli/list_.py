@@ -18,7 +18,7 @@ def list_exercises(json_out: JsonOption = None, workspace: WorkspaceOption = Non
     if json_out:
         write_json(json_out, {"version": 1, "exercises": [_to_json(s) for s in standings]})
     show_standings(course, standings)
-    show_next(space, space.next_exercise(course))
+    show_next(course, space, space.next_exercise(course))
 
 
 def _to_json(standing: "Standing") -> dict[str, Any]:

@@ -66,7 +66,7 @@ JsonOption = Annotated[
 NamesArgument = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[NAME]...",
+        metavar="NAME",
         help="Exercises, such as sgemm-tiled, or modules, such as 01.",
         autocompletion=complete_exercise_or_module,
     ),

@@ -21,7 +21,7 @@ def watch(
     from academy.grading import grade_workspace
     from academy.views.course import show_next
     from academy.views.verdict import show_notice, show_verdicts
-    from academy.views.watch import show_error, show_waiting, start_screen
+    from academy.views.watch import show_error, show_stuck, show_waiting, start_screen
 
     course, space = load_course(), Workspace(workspace)
     first = space.next_exercise(course) if name is None else course.exercise(name)
@@ -34,10 +34,14 @@ def watch(
         show_notice(notice)
         pending = grade_workspace(space, saved, afresh=[e.name for e in saved], backend=backend)
         verdicts = show_verdicts(pending, len(saved))
-        unfinished = (v.exercise for v in verdicts if v.status in ("failed", "todo"))
-        following = next(map(course.exercise, unfinished), None) or space.next_exercise(course)
+        unfinished = next((v for v in verdicts if v.status in ("failed", "todo")), None)
         typer.echo()
-        show_next(space, following, watching=True)
+        if unfinished is None:
+            show_next(course, space, space.next_exercise(course), watching=True)
+        elif unfinished.status == "todo":
+            show_next(course, space, course.exercise(unfinished.exercise), watching=True)
+        else:
+            show_stuck(space, unfinished.exercise)
 
     # Made before the first grading, so that a save during it is not missed.
     watcher = SaveWatcher(exercises)

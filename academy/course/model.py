@@ -73,6 +73,9 @@ class Course:
                 return exercise
         raise _unknown("exercise", name, [exercise.name for exercise in self.exercises])
 
+    def module_of(self, exercise: Exercise) -> Module:
+        return next(module for module in self.modules if module.name == exercise.module)
+
     def select(self, names: Iterable[str]) -> list[Exercise]:
         """The exercises that these exercise or module names mean, once each, in course order.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from academy.course.files import digest, read_bytes, write_atomically
-from academy.course.model import Course, Exercise
+from academy.course.model import Course, Exercise, Module
 from academy.course.progress import Progress
 from academy.course.store import Store
 from academy.errors import AcademyError
@@ -55,6 +55,9 @@ class Workspace:
     def notebook(self, exercise: Exercise) -> Path:
         return self.file(exercise).with_name(exercise.notebook.name)
 
+    def primer(self, module: Module) -> Path:
+        return self.root / module.name / module.primer.name
+
     def digest(self, exercise: Exercise) -> str:
         return digest(read_bytes(self.file(exercise)))
 
@@ -89,12 +92,18 @@ class Workspace:
 
     def reset(self, exercise: Exercise) -> Path | None:
         """Put the stub back. Returns the backup of the learner's edits, if there were any."""
-        path, stub = self.file(exercise), read_bytes(exercise.stub)
+        return self.save(exercise, read_bytes(exercise.stub))
+
+    def save(self, exercise: Exercise, content: bytes) -> Path | None:
+        """Make `content` the answer. Returns the backup of the edits that it replaces, if any."""
+        path = self.file(exercise)
         _refuse_shipped(path, exercise.stub)
         with self._copied.edit() as copied:
-            backup = None if self.is_untouched(exercise) else _back_up(path)
-            write_atomically(path, stub)
-            copied[self._key(path)] = digest(stub)
+            same = _digest_on_disk(path) == digest(content)
+            backup = None if same or self.is_untouched(exercise) else _back_up(path)
+            write_atomically(path, content)
+            if digest(content) == digest(read_bytes(exercise.stub)):
+                copied[self._key(path)] = digest(content)
         return backup
 
     def standings(self, course: Course) -> list[Standing]:
@@ -120,7 +129,7 @@ class Workspace:
         for path, stub in stubs.items():
             _refuse_shipped(path, stub)
         notebooks = {self.notebook(e): e.notebook for e in course.exercises}
-        notebooks |= {self.root / m.name / m.primer.name: m.primer for m in course.modules}
+        notebooks |= {self.primer(m): m.primer for m in course.modules}
         return stubs | {path: source for path, source in notebooks.items() if source.exists()}
 
     def _key(self, path: Path) -> str:

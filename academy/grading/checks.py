@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from academy.grading.outcome import Failure
-from academy.grading.verdict import Check
+from academy.grading.verdict import Check, Mismatch
 from academy.simulator.records import Finding
 
 
@@ -13,11 +15,20 @@ def faults(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def wrong_answer(failure: Failure, where: str, findings: Sequence[Finding]) -> Check:
-    """`where` continues "At CASE". A fault found on the way is the likely cause, so it leads."""
-    lines = [f"At {failure.case}{where}: {failure.reason}"]
-    if errors := faults(findings):
-        lines.insert(0, f"Start with the {_name(errors[0])}, a likely cause.")
+    """`where` continues "At CASE". A fault that can explain the failure leads."""
+    lines = [f"{failure.case.opening}{where}: {failure.reason}"]
+    if cause := _likely_cause(failure.mismatch, faults(findings)):
+        lines.insert(0, f"Start with the {_name(cause)}, a likely cause.")
     return Check("correctness", "failed", "\n".join(lines))
+
+
+def _likely_cause(mismatch: Mismatch | None, errors: Sequence[Finding]) -> Finding | None:
+    if mismatch and not np.isfinite(mismatch.got[mismatch.wrong]).any():
+        errors = sorted(errors, key=lambda finding: finding.kind != "uninitialized")
+    if mismatch and mismatch.unwritten:
+        # Threads that stray past an array do not explain why others are missing.
+        errors = [f for f in errors if f.kind not in ("out-of-bounds", "race")]
+    return errors[0] if errors else None
 
 
 def not_simulated(name: str, finding: Finding) -> Check:

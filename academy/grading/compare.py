@@ -40,10 +40,11 @@ def compare(trial: Trial, arrays: Mapping[str, Array]) -> tuple[str, Mismatch] |
     for name, expected in trial.expected.items():
         wrong = ~_close(arrays[name], expected.value, expected.tolerance)
         if wrong.any():
-            mismatch = Mismatch(name, arrays[name], expected.value, wrong)
-            count = f"{np.count_nonzero(wrong):,} of {wrong.size:,} wrong"
+            kept = _same_bits(arrays[name], buffers(trial.arguments)[name].data)[wrong].all()
+            mismatch = Mismatch(name, arrays[name], expected.value, wrong, unwritten=bool(kept))
+            count = f" ({np.count_nonzero(wrong):,} of {wrong.size:,} wrong)" * (wrong.size > 1)
             patterns = filter(None, [_where(wrong), _what(trial, mismatch)])
-            return "\n".join([f"{_first(mismatch)} ({count}).", *patterns]), mismatch
+            return "\n".join([f"{_first(mismatch)}{count}.", *patterns]), mismatch
     return None
 
 
@@ -85,9 +86,10 @@ def _what(trial: Trial, mismatch: Mismatch) -> str | None:
     """The simplest story that explains every wrong value."""
     got, wrong, value = mismatch.got, mismatch.wrong, mismatch.expected
     tolerance = trial.expected[mismatch.name].tolerance
-    before = buffers(trial.arguments)[mismatch.name].data
-    if _same_bits(got, before)[wrong].all():
-        return "The wrong elements were never written: they hold what they held before the call."
+    if mismatch.unwritten:
+        poison = np.isnan(got[wrong]).all()
+        held = "the NaN that the grader put there" if poison else "what they held before the call"
+        return f"The wrong elements were never written: they hold {held}."
     if not np.isfinite(got[wrong]).any():
         return "The wrong values are NaN or infinite: is memory read before it is written?"
     if got.ndim == 2 and _close(got.reshape(got.shape[::-1]).T, value, tolerance).all():

@@ -12,7 +12,7 @@ from academy.grading.answer import Answer
 from academy.grading.background import in_background
 from academy.grading.calls import simulate_calls
 from academy.grading.checks import check_safety, faults, not_simulated, wrong_answer
-from academy.grading.metrics import check_efficiency, find_metric
+from academy.grading.metrics import NO_BUDGET, check_efficiency, find_metric
 from academy.grading.on_gpu import GpuOutcome, run_on_gpu
 from academy.grading.outcome import Outcome, distinct
 from academy.grading.programs import run_program_cases
@@ -68,6 +68,8 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
 
     gpu = None
     speed = Check("speed", "skipped", no_gpu or "Waits for a right and safe answer.")
+    if answer.exercise.speed is None:
+        speed = replace(speed, message="This exercise sets no goal.")
     # A kernel that is known to be faulty stays off the card, where it could hang a desktop.
     if card and card_builds and not (optimised.failure or debug.failure or faults(findings)):
         try:
@@ -96,6 +98,8 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
         findings, complete=complete, unchecked=verdict.unchecked, launched=launched is not None
     )
     efficiency = Check("efficiency", "skipped", "Waits for a right answer on the simulator.")
+    if not answer.exercise.budgets:
+        efficiency = replace(efficiency, message=NO_BUDGET)
     if optimised.metrics and isinstance(problem := answer.problem, KernelProblem):
         budgets = answer.exercise.budgets
         efficiency = check_efficiency(budgets, optimised.metrics, problem.budget_case)

@@ -15,6 +15,8 @@ from academy.simulator.records import Counters, Launch
 
 _BYTES_PER_FULL_REQUEST = 32 * 4
 
+NO_BUDGET = "This exercise sets no budget."
+
 
 @dataclass(frozen=True)
 class Work:
@@ -134,7 +136,7 @@ def is_met(budget: Budget, metrics: Mapping[str, float]) -> bool:
 
 def check_efficiency(budgets: Sequence[Budget], metrics: Mapping[str, float], case: Case) -> Check:
     if not budgets:
-        return Check("efficiency", "passed", "This exercise sets no budget.")
+        return Check("efficiency", "passed", NO_BUDGET)
     missed = [budget for budget in budgets if not is_met(budget, metrics)]
     lines = [f"{describe_budget(budget, metrics)}\n{budget.why.strip()}" for budget in missed]
     lines = lines or [describe_budget(budget, metrics) for budget in budgets]

@@ -1,6 +1,7 @@
 """Building and running any CUDA program, for `academy run`."""
 
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -99,6 +100,10 @@ def run_program(
             failure = _execute(second, replace(program, stdin=stdin), debug_build.result(), quiet)
         run.failure = run.failure or (failure and f"Built with -G: {failure}")
     except CompileError as error:
+        if nested := _nested_launch(error.log):
+            run.findings.append(nested)
+            listener.on_finding(nested)
+            return run
         run.failure = error.log
         if "undefined reference to `main'" in error.log:
             run.failure = f"{program.source} has no `main`. An exercise's file is run by `grade`."
@@ -131,6 +136,24 @@ def _execute(
         if ending.breach == "seconds":
             on_finding(_timeout(program))
     return None if stopped else _why_failed(ending)
+
+
+def _nested_launch(log: str) -> Finding | None:
+    """nvcc asks for a flag here that nobody can pass, and with which the simulator cannot work."""
+    found = re.search(
+        r"^(.+)\((\d+)\): error: kernel launch from .* separate comp", log, re.MULTILINE
+    )
+    if found is None:
+        return None
+    return Finding(
+        "unsupported",
+        "error",
+        found[1],
+        line=int(found[2]),
+        related_lines=(),
+        message="Launching a kernel from a kernel (dynamic parallelism) is not supported.",
+        advice="Launch both from the host, or build it yourself for a GPU with `nvcc -rdc=true`.",
+    )
 
 
 def _timeout(program: Program) -> Finding:

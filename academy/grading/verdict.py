@@ -27,6 +27,8 @@ class Mismatch:
     got: Array
     expected: Array
     wrong: Array
+    #: Every wrong element still holds what it held before the call.
+    unwritten: bool = False
 
 
 @dataclass(frozen=True)

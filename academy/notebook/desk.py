@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from academy.course import Course, Exercise, Workspace, load_course
-from academy.course.files import digest, write_atomically
 from academy.errors import AcademyError
 
 #: Tests and the site's build set this, so that they neither read nor change anybody's answers.
@@ -38,15 +37,6 @@ class Desk:
         """The one after this in the course, if the workspace holds its notebook."""
         later = self.course.exercises[self.course.exercises.index(self.exercise) + 1 :]
         return later[0] if later and self.workspace.notebook(later[0]).exists() else None
-
-    def save(self, code: str) -> Path | None:
-        """Make `code` the answer. Returns the backup of the edits that it replaces, if any."""
-        path, content = self.answer(), code.encode()
-        if digest(content) == self.workspace.digest(self.exercise):
-            return None
-        backup = self.workspace.reset(self.exercise)
-        write_atomically(path, content)
-        return backup
 
 
 def open_desk(name: str) -> Desk:

@@ -64,6 +64,6 @@ def save_answer(name: str, code: str) -> Output:
     desk = open_desk(name)
     if not code.strip():
         raise AcademyError(f"Nothing was saved: put your code below the line %%exercise {name}.")
-    backup = desk.save(code)
+    backup = desk.workspace.save(desk.exercise, code.encode())
     place = place_of(desk.answer(), desk.workspace)
     return saved_output(desk.exercise, place, place_of(backup, desk.workspace) if backup else None)

@@ -30,6 +30,11 @@ class Case:
     def __hash__(self) -> int:
         return hash(str(self))
 
+    @property
+    def opening(self) -> str:
+        """How a message about this case begins."""
+        return f"At {self}"
+
     def halved(self) -> "Case":
         """The case at half of each size, with odd sizes still odd."""
         return replace(self, sizes={name: n // 2 | n % 2 for name, n in self.sizes.items()})

@@ -10,9 +10,16 @@ _DEFAULT = range(1, 9)
 _LARGEST = 40_000
 
 
+class _CommandLine(Case):
+    @property
+    def opening(self) -> str:
+        count = self.sizes["arguments"]
+        return f"Run with {count:,} numbers as arguments" if count else "Run with no arguments"
+
+
 class Squares(ProgramProblem):
     name = "squares"
-    cases = tuple(Case({"arguments": count}) for count in (0, 3, 1000))
+    cases = tuple(_CommandLine({"arguments": count}) for count in (0, 3, 1000))
     debug_cases = cases[1:2]
 
     def arguments(self, case: Case, rng: np.random.Generator) -> list[str]:

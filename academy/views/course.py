@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.text import Text
 
 from academy.course import Changes, Course, Exercise, Standing, Workspace
-from academy.invocation import academy_command, short_path
-from academy.views.console import plain_console
+from academy.invocation import academy_command, lab_command, short_path
+from academy.views.console import hanging, plain_console, wrap_width
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow", "edited": "cyan", "todo": "dim"}
 
@@ -39,19 +39,46 @@ def _row(standing: Standing, name_width: int) -> Text:
     )
 
 
-def show_next(workspace: Workspace, exercise: Exercise | None, *, watching: bool = False) -> None:
+def show_next(
+    course: Course, workspace: Workspace, exercise: Exercise | None, *, watching: bool = False
+) -> None:
     console = plain_console()
     if exercise is None:
         console.print("No exercise is left to do on this machine.", style="bold")
         return
-    console.print(Text.assemble((f"Next: {exercise.name}.", "bold"), f" {exercise.summary}"))
+    if reading := _first_reading(course, workspace, exercise):
+        console.print("New here? Read these notebooks first.", style="bold")
+        console.print("\n".join(reading) + "\n")
+    lead = Text.assemble((f"Next: {exercise.name}. ", "bold"))
+    console.print(hanging(lead, exercise.summary, wrap_width(console), margin=len("Next: ")))
+    if exercise.notebook.exists():
+        console.print(_step("Lesson", lab_command(exercise.name, workspace.root)))
     if workspace.file(exercise).exists():
         verb = "Read" if exercise.solved else "Edit"
-        console.print(f"  {verb}   {short_path(workspace.file(exercise))}")
+        console.print(_step(verb, short_path(workspace.file(exercise))))
     for command, fits in (("grade", not watching), ("hint", not exercise.solved)):
         if fits:
             line = academy_command(command, exercise.name, workspace=workspace.root)
-            console.print(f"  {command.capitalize():<7}{line}")
+            console.print(_step(command.capitalize(), line))
+
+
+def _first_reading(course: Course, workspace: Workspace, exercise: Exercise) -> list[str]:
+    """Until a module's first edit: its primer, and the lessons that passed with nothing to do."""
+    module = course.module_of(exercise)
+    earlier = module.exercises[: module.exercises.index(exercise)]
+    if not all(e.solved for e in earlier) or not all(map(workspace.is_untouched, module.exercises)):
+        return []
+    notebooks = [("Primer", module.number, module.primer)]
+    notebooks += [("Lesson", e.name, e.notebook) for e in earlier]
+    return [
+        _step(label, lab_command(name, workspace.root))
+        for label, name, notebook in notebooks
+        if notebook.exists()
+    ]
+
+
+def _step(label: str, text: str) -> str:
+    return f"  {label:<8}{text}"
 
 
 def show_changes(workspace: Workspace, changes: Changes) -> None:
@@ -70,5 +97,5 @@ def show_changes(workspace: Workspace, changes: Changes) -> None:
 
 
 def show_reset(path: Path, backup: Path | None) -> None:
-    kept = f"Your version is in {short_path(backup)}" if backup else "It held no edits to keep."
-    plain_console().print(f"{short_path(path)} is the stub again.\n{kept}")
+    kept = f"Your version is in\n  {short_path(backup)}" if backup else "It held no edits to keep."
+    plain_console().print(f"{path.name} is the stub again. {kept}")

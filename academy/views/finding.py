@@ -10,6 +10,7 @@ from academy.course.files import read_text
 from academy.errors import AcademyError
 from academy.invocation import short_path
 from academy.simulator.records import Dim3, Finding, Site
+from academy.views.console import hanging
 
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
 _GUTTER = "blue"
@@ -20,14 +21,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
-def render_finding(finding: Finding) -> Text:
+def render_finding(finding: Finding, columns: int | None = None) -> Text:
     """The message, each source line involved with what happened there, and what to try."""
     style = _STYLES[finding.severity]
-    lines = [
-        Text.assemble(
-            (f"{finding.severity}[{finding.kind}]", style), (f": {finding.message}", "bold")
-        )
-    ]
+    kind = Text.assemble((f"{finding.severity}[{finding.kind}]", style), (": ", "bold"))
+    lines = [hanging(kind, finding.message, columns, style="bold", margin=4)]
     sites = finding.sites or [
         Site(finding.file, line, "") for line in (finding.line, *finding.related_lines)
     ]
@@ -39,9 +37,8 @@ def render_finding(finding: Finding) -> Text:
         lines.append(Text.assemble((f"{'':{width}}--> ", _GUTTER), where))
         lines += _excerpt(source_lines(Path(file)), here, sites[0], style, width)
     if finding.advice:
-        lines.append(
-            Text.assemble((f"{'':{width}} = ", _GUTTER), ("try: ", "bold"), finding.advice)
-        )
+        lead = Text.assemble((f"{'':{width}} = ", _GUTTER), ("try: ", "bold"))
+        lines.append(hanging(lead, finding.advice, columns))
     return Text("\n").join(lines)
 
 

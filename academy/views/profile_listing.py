@@ -17,7 +17,7 @@ from academy.views.finding import printable, source_lines
 COLUMNS = {
     "requests": "warp-wide loads and stores",
     "sectors": "32-byte sectors per global request (32 adjacent floats take 4)",
-    "banks": "bank conflicts, as shared wavefronts over the fewest possible",
+    "banks": "bank conflicts: 1× is none, and 2× takes twice the fewest passes",
     "diverge": "branches at which a warp's lanes part",
 }
 _MOST_SECTIONS = 8

@@ -1,5 +1,6 @@
 """A running program in a terminal: its own output untouched, and our words on stderr."""
 
+import os
 import sys
 import threading
 import time
@@ -9,7 +10,7 @@ from rich.text import Text
 
 from academy.backends.worker import Listener
 from academy.simulator.records import Finding
-from academy.views.console import plain_console
+from academy.views.console import plain_console, wrap_width
 from academy.views.finding import printable, render_finding
 
 _QUIET_SECONDS = 1.0
@@ -35,6 +36,9 @@ class RunView:
     def say(self, message: str | Text) -> None:
         with self._lock:
             self._erase_progress()
+            if self._mid_line:
+                self._console.print()
+                self._mid_line = False
             self._console.print(printable(message) if isinstance(message, str) else message)
 
     def close(self) -> None:
@@ -42,14 +46,14 @@ class RunView:
             self._erase_progress()
 
     def _show_finding(self, finding: Finding) -> None:
-        self.say(render_finding(finding) + Text("\n"))
+        self.say(render_finding(finding, wrap_width(self._console)) + Text("\n"))
 
     def _pass_on(self, stream: BinaryIO, data: bytes) -> None:
         with self._lock:
             self._erase_progress()
             stream.write(data)
             stream.flush()
-            if stream.isatty():
+            if os.path.sameopenfile(stream.fileno(), sys.stderr.fileno()):
                 self._mid_line = not data.endswith(b"\n")
 
     def _show_progress(self, kernel: str, done: int, blocks: int) -> None:

@@ -1,8 +1,9 @@
 """Verdicts in a terminal."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from textwrap import fill, indent
+from textwrap import indent
 
 from rich.console import Console
 from rich.text import Text
@@ -10,13 +11,12 @@ from rich.text import Text
 from academy.course import Exercise
 from academy.grading.verdict import Check, Verdict
 from academy.invocation import short_path
-from academy.views.console import plain_console
+from academy.views.console import hanging, plain_console, wrap_width
 from academy.views.finding import printable, render_finding
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow", "todo": "dim"}
 _PLACES = {"sim": "the simulator", "gpu": "the GPU and the simulator"}
 _MOST_FINDINGS, _MOST_OUTPUT_LINES, _MOST_MESSAGE_LINES = 3, 12, 30
-_MARGIN = " " * len("  skipped  correctness  ")
 
 
 def show_notice(notice: str | None) -> None:
@@ -27,18 +27,22 @@ def show_notice(notice: str | None) -> None:
 def show_verdict(verdict: Verdict, console: Console | None = None) -> None:
     """Everything about one verdict. Findings come first, as they explain what follows."""
     console = console or plain_console()
-    console.print(_heading(verdict, short_path(verdict.file)))
+    width, path = wrap_width(console), short_path(verdict.file)
+    heading = _heading(verdict, path)
+    console.print(
+        _heading(verdict, verdict.file.name) if width and len(heading) > width else heading
+    )
     if verdict.status == "todo" and verdict.checks:
         console.print("You have not edited this file yet. This is how it fares as it is.")
     findings = sorted(verdict.findings, key=lambda finding: finding.severity != "error")
     for finding in findings[:_MOST_FINDINGS]:
-        console.print(Text("\n") + render_finding(finding))
+        console.print(Text("\n") + render_finding(finding, width))
     if len(findings) > _MOST_FINDINGS:
         console.print(f"\n... and {len(findings) - _MOST_FINDINGS} more, which --json lists.")
     if findings:
         console.print()
     for check in verdict.checks:
-        console.print(_check(check, console.width if console.is_terminal else None))
+        console.print(_check(check, check_message(verdict, check, path), width))
     if verdict.output.strip():
         console.print("  In that case your code printed:", style="bold")
         console.print(indent(_clip(verdict.output, _MOST_OUTPUT_LINES), "    "))
@@ -66,6 +70,15 @@ def show_verdicts(verdicts: Iterable[Verdict], count: int) -> list[Verdict]:
         console.print()
         show_verdict(failed, console)
     return seen
+
+
+def check_message(verdict: Verdict, check: Check, path: str) -> str:
+    """The message without the graded file's whole path. The compiler's lines get `path`."""
+    if check.name != "build":
+        return check.message.replace(str(verdict.file), verdict.file.name)
+    # A learner has no way to pass the flag that this remark offers.
+    message = re.sub(r"\n*^Remark: .*-diag-suppress.*", "", check.message, flags=re.MULTILINE)
+    return message.replace(str(verdict.file), path)
 
 
 def show_flaws(results: Iterable[tuple[Exercise, list[str]]]) -> bool:
@@ -96,20 +109,14 @@ def _gist(verdict: Verdict) -> str:
     return f"{names} ({'; '.join(notes)})" if verdict.status == "passed" and notes else names
 
 
-def _check(check: Check, width: int | None) -> Text:
-    message = _clip(check.message, _MOST_MESSAGE_LINES)
-    if width and check.name != "build":
-        room = max(width - len(_MARGIN), 30)
-        message = "\n".join(
-            fill(line, room, break_long_words=False) for line in message.split("\n")
-        )
-    first, _, rest = message.partition("\n")
+def _check(check: Check, message: str, width: int | None) -> Text:
+    message = _clip(message, _MOST_MESSAGE_LINES)
     label = Text.assemble((f"  {check.status:<9}", _STYLES[check.status]), f"{check.name:<13}")
-    if check.name == "build" and check.status == "failed":
-        # nvcc's lines are long, and editors look for file names at the start of a line.
-        return label + Text(f"\n\n{first}\n{rest}".rstrip() + "\n")
-    body = first + (f"\n{indent(rest, _MARGIN)}" if rest else "")
-    return label + Text(body, "dim" if check.status == "skipped" else "")
+    if check.name != "build":
+        return hanging(label, message, width, style="dim" if check.status == "skipped" else "")
+    gist, _, log = ("", "", message) if check.status == "failed" else message.partition("\n")
+    # nvcc's lines are long, and editors look for file names at the start of a line.
+    return label + Text(gist + (f"\n\n{log}\n" if log else ""))
 
 
 def _clip(text: str, most: int) -> str:

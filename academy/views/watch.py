@@ -2,7 +2,7 @@
 
 from academy.course import Workspace
 from academy.errors import AcademyError
-from academy.invocation import short_path
+from academy.invocation import academy_command, short_path
 from academy.views.console import plain_console
 
 
@@ -16,6 +16,11 @@ def start_screen() -> None:
 
 def show_error(error: AcademyError) -> None:
     plain_console(stderr=True).print(f"error: {error}")
+
+
+def show_stuck(workspace: Workspace, name: str) -> None:
+    """One line, since each line here pushes the first finding nearer to the top of the screen."""
+    plain_console().print(f"Stuck? {academy_command('hint', name, workspace=workspace.root)}")
 
 
 def show_waiting(workspace: Workspace) -> None:

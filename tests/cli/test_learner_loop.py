@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from academy.course import Workspace, load_course
+
 pytestmark = pytest.mark.usefixtures("small_content")
 
 
@@ -37,6 +39,38 @@ def test_list_shows_progress_per_module(cli, small_workspace, small_course):
     assert "01 A [bold]module 1 of 2 passed passed add-one 5 min Index tile[row]" in output
     assert "02 A [bold]module 0 of 1 passed edited sum-rows" in output
     assert "Next: sum-rows" in output
+
+
+def test_a_newcomer_is_sent_to_the_primer_and_the_solved_lesson_until_the_first_edit(cli):
+    def steps():
+        lines = map(str.split, cli("list").stdout.splitlines())
+        return [(words[0], words[-1]) for words in lines if "lab" in words]
+
+    course, workspace = load_course(), Workspace()
+    first, second, _ = course.exercises
+    manifest = first.stub.with_name("exercise.toml")
+    manifest.write_text(manifest.read_text() + "solved = true\n")
+    manifest = second.stub.with_name("exercise.toml")
+    manifest.write_text(manifest.read_text().replace("elective", "core"))
+    for notebook in (course.modules[0].primer, first.notebook, second.notebook):
+        notebook.write_text("{}")
+    workspace.init(course)
+    passed = {"status": "passed"}
+    workspace.progress.record(first.name, key="", digest=workspace.digest(first), verdict=passed)
+    assert steps() == [("Primer", "01"), ("Lesson", "add-one"), ("Lesson", "side-trip")]
+    workspace.file(second).write_text("begun")
+    assert steps() == [("Lesson", "side-trip")]
+
+
+def test_a_clone_opens_lessons_with_make_which_installs_jupyterlab(
+    cli, home, small_course, monkeypatch
+):
+    small_course.exercises[0].notebook.write_text("{}")
+    (home / "tools").mkdir()
+    (home / "tools/setup_venv.py").touch()
+    monkeypatch.setattr("sys.prefix", str(home / ".venv"))
+    assert "make lab EXERCISE=add-one" in cli("list").stdout
+    assert "lab add-one --workspace mine" in cli("list", "--workspace", "mine").stdout
 
 
 def test_init_says_what_it_did(cli, small_course):
@@ -95,7 +129,7 @@ def test_reset_names_the_backup(cli, small_workspace, small_course):
     ("arguments", "expected"),
     [
         (["hint", "add-on"], "Did you mean 'add-one'?"),
-        (["lab", "[/red]"], "no exercise named '[/red]'"),
+        (["lab", "[/red]"], "no exercise or module named '[/red]'"),
         (["reset"], "Missing argument"),
         (["list", "--json", "."], "it is a folder"),
         (["list", "--json", "no/such.json"], "there is no folder no"),
@@ -122,6 +156,9 @@ def test_lab_opens_the_next_lesson(cli, home, small_course, monkeypatch):
     assert "--LabApp.default_url=/lab/tree/01-basics/01-add-one/lesson.ipynb" in commands[0]
     assert "--LabApp.default_url=/lab/tree/02-more/01-sum-rows/sum_rows.cu" in commands[1]
     assert commands[1][-1] == "--no-browser"
+    small_course.modules[0].primer.write_text("{}")
+    cli("lab", "01")
+    assert "--LabApp.default_url=/lab/tree/01-basics/primer.ipynb" in commands[2]
 
 
 def test_lab_says_how_to_get_jupyterlab(cli, monkeypatch):

@@ -124,3 +124,27 @@ def test_a_compile_error_exits_1_and_a_missing_file_2(cli, home):
     assert (result.exit_code, result.stdout) == (1, "")
     assert "bad.cu(1): error" in result.stderr
     assert cli("run", "absent.cu").exit_code == 2
+
+
+def test_our_words_start_on_a_line_of_their_own_in_a_shared_stream(command):
+    done = subprocess.run(
+        [*command, "--backend", "sim", "flood"],
+        input=b"1\n",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        cwd=ROOT,
+        check=False,
+    )
+    assert done.stdout.splitlines()[-1].startswith(b"The program went past the output limit")
+
+
+def test_dynamic_parallelism_is_unsupported_and_not_a_compile_error(cli, home):
+    (home / "nested.cu").write_text(
+        "__global__ void child() {}\n"
+        "__global__ void parent() { child<<<1, 1>>>(); }\n"
+        "int main() { parent<<<1, 1>>>(); }\n"
+    )
+    result = cli("run", "nested.cu", "--backend", "sim", "--json", "run.json")
+    assert result.exit_code == 2
+    assert "(dynamic parallelism) is not supported" in result.stderr
+    assert faults(json.loads((home / "run.json").read_text())) == [("unsupported", 2)]

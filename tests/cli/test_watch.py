@@ -54,7 +54,8 @@ def test_each_save_is_graded_and_a_pass_moves_on(
     assert "Cannot read it." in result.stderr
     lines = result.stdout.splitlines()
     following = [line.split()[1] for line in lines if line.startswith("Next")]
-    assert following == ["add-one.", "add-one.", "sum-rows."]
+    assert following == ["add-one.", "sum-rows."]
+    assert [line.split()[-2:] for line in lines if "Stuck?" in line] == [["hint", "add-one"]]
     assert small_workspace.standings(small_course)[0].status == "passed"
 
 

@@ -144,3 +144,26 @@ def test_the_workspace_is_found_from_inside_it(small_workspace, answer, monkeypa
 def test_the_shipped_lessons_cannot_be_the_workspace(small_content, small_course):
     with pytest.raises(AcademyError, match="shipped stub"):
         Workspace(small_content / "lessons").init(small_course)
+
+
+def test_saving_backs_up_each_earlier_answer_once(small_workspace, small_course):
+    exercise = small_course.exercises[0]
+    assert small_workspace.save(exercise, "// première\n".encode()) is None
+    backup = small_workspace.save(exercise, b"// second\n")
+    assert small_workspace.save(exercise, b"// second\n") is None
+    small_workspace.init(small_course)
+    assert backup.read_text() == "// première\n"
+    assert small_workspace.file(exercise).read_text() == "// second\n"
+    assert not small_workspace.is_untouched(exercise)
+
+
+def test_the_stub_never_stands_between_two_saved_answers(
+    small_workspace, small_course, monkeypatch
+):
+    written = []
+    monkeypatch.setattr(
+        "academy.course.workspace.write_atomically", lambda path, content: written.append(content)
+    )
+    small_workspace.file(small_course.exercises[0]).write_bytes(b"old")
+    small_workspace.save(small_course.exercises[0], b"new")
+    assert written == [b"old", b"new"]

@@ -26,7 +26,7 @@ def test_nothing_is_written_among_the_shipped_lessons(small_content, monkeypatch
     before = files_under(lessons)
     monkeypatch.chdir(lessons / folder)
     desk = open_desk("add-one")
-    desk.save("// mine\n")
+    desk.workspace.save(desk.exercise, b"// mine\n")
     assert desk.workspace.root == small_content / "workspace"
     assert files_under(lessons) == before
     assert "TODO" in desk.exercise.stub.read_text()
@@ -35,16 +35,6 @@ def test_nothing_is_written_among_the_shipped_lessons(small_content, monkeypatch
 def test_the_variable_overrides_the_search(small_workspace, tmp_path, monkeypatch):
     monkeypatch.setenv(WORKSPACE_VARIABLE, str(tmp_path / "other"))
     assert open_desk("add-one").answer().is_relative_to(tmp_path / "other")
-
-
-def test_saving_backs_up_each_earlier_answer_once(small_course):
-    desk = open_desk("add-one")
-    assert desk.save("// première\n") is None
-    backup = desk.save("// second\n")
-    assert desk.save("// second\n") is None
-    assert backup.read_text() == "// première\n"
-    assert desk.answer().read_text() == "// second\n"
-    assert not desk.is_todo()
 
 
 @pytest.mark.parametrize(("name", "says"), [("add_one", "Did you mean 'add-one'"), (7, "a string")])

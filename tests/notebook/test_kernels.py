@@ -3,8 +3,8 @@ import pytest
 
 import academy
 from academy.errors import AcademyError
-from academy.notebook.desk import open_desk
 from academy.notebook.kernels import KernelError
+from academy.notebook.lesson import save_answer
 
 # The length picks the fault, so that one build serves for all of them.
 FAULTY = """\
@@ -50,7 +50,7 @@ def test_a_size_that_would_take_the_simulator_minutes_is_refused():
 
 @pytest.mark.slow
 def test_faults_in_the_learners_kernel_raise_and_leave_it_usable():
-    open_desk("first-kernel").save(FAULTY)
+    save_answer("first-kernel", FAULTY)
     add = academy.load("first-kernel", backend="sim")
     with pytest.raises(KernelError, match=r"c\[i\] = a\[i\] \+ b\[i\]") as overrun:
         add(random(2), random(2))
@@ -64,7 +64,7 @@ def test_faults_in_the_learners_kernel_raise_and_leave_it_usable():
 
 @pytest.mark.slow
 def test_a_file_that_does_not_compile_raises_with_nvccs_message():
-    open_desk("first-kernel").save("#error not yet\n")
+    save_answer("first-kernel", "#error not yet\n")
     with pytest.raises(KernelError, match="not yet"):
         academy.load("first-kernel")
 

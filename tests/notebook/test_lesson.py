@@ -1,12 +1,16 @@
 import html
 import re
 
+import numpy as np
 import pytest
 
 import academy
 from academy.course import Workspace, load_course
 from academy.errors import AcademyError
+from academy.grading.verdict import Mismatch, Verdict
 from academy.notebook.desk import open_desk
+from academy.notebook.lesson import save_answer
+from academy.views.notebook.verdict import shown_verdict
 
 COURSE = load_course()
 
@@ -61,7 +65,7 @@ def test_the_solution_is_folded_away(small_course):
 
 def test_no_cell_of_a_lesson_rewrites_the_learners_file():
     desk = open_desk("sgemm-tiled")
-    desk.save("#error mine <b>\r\n")
+    save_answer(desk.exercise.name, "#error mine <b>\r\n")
     before = desk.answer().stat()
     for cell in (academy.task, academy.hints, academy.solution):
         cell("sgemm-tiled")
@@ -95,9 +99,16 @@ def test_a_race_is_shown_with_its_lines_and_its_picture():
 @pytest.mark.slow
 def test_a_wrong_answer_is_mapped_each_time_and_recorded():
     desk = open_desk("first-kernel")
-    desk.save(desk.exercise.solution.read_text().replace("] + b[", "] - b["))
+    save_answer(desk.exercise.name, desk.exercise.solution.read_text().replace("] + b[", "] - b["))
     for _ in range(2):
         verdict = academy.grade("first-kernel", backend="sim")
         assert verdict.status == "failed"
         assert re.search(r'aria-label="\d+ of \d+ elements? of c', verdict._repr_html_())
     assert desk.workspace.progress.graded()["first-kernel"].verdict["status"] == "failed"
+
+
+@pytest.mark.parametrize(("size", "drawn"), [(1, False), (2, True)])
+def test_one_element_needs_no_map(home, size, drawn):
+    mismatch = Mismatch("c", np.zeros(size), np.ones(size), np.ones(size, bool))
+    verdict = Verdict("first-kernel", "failed", home / "k.cu", "sim", mismatch=mismatch)
+    assert ("<svg" in shown_verdict(verdict, Workspace())._repr_html_()) == drawn

@@ -28,3 +28,14 @@ def test_a_finding_needs_neither_a_line_nor_its_file():
         "error[timeout]: Slow."
     )
     assert "/gone.cu:4" in render_finding(Finding("race", "warning", "/gone.cu", 4, (), "M.")).plain
+
+
+def test_on_a_terminal_prose_hangs_and_words_stay_whole():
+    words = "Guard the access, or it is an out-of-bounds read of tile[row]."
+    finding = Finding("race", "error", "", 0, (), words, words)
+    assert render_finding(finding, 44).plain.splitlines() == [
+        "error[race]: Guard the access, or it is an",
+        "    out-of-bounds read of tile[row].",
+        "  = try: Guard the access, or it is an",
+        "         out-of-bounds read of tile[row].",
+    ]

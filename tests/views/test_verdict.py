@@ -1,10 +1,13 @@
+import io
 from pathlib import Path
+
+from rich.console import Console
 
 from academy.grading import Check, Verdict
 from academy.grading.bench import Result
 from academy.simulator.records import Finding
 from academy.views.bench import show_results
-from academy.views.verdict import show_verdicts
+from academy.views.verdict import show_verdict, show_verdicts
 
 BUILT = Check("build", "passed", "Compiles.")
 
@@ -48,3 +51,20 @@ def test_the_ladder_shows_rates_against_the_baseline(capsys):
     screen = capsys.readouterr().out
     assert screen.count("m=9, against cuBLAS") == 1
     assert "10.0 TFLOP/s  0.50× 20.0 TFLOP/s" in screen
+
+
+def test_a_verdict_fits_a_terminal_and_paths_are_short(home):
+    file = home / "workspace/01-a-long-module-name/02-a-long-lesson-name/k.cu"
+    remark = 'Remark: The warnings can be suppressed with "-diag-suppress <warning-number>"'
+    checks = (
+        Check("build", "passed", f"Compiles, with warnings:\n{file}(2): warning\n\n{remark}"),
+        Check("correctness", "failed", f"At n=1: {file}:27: " + "it failed, " * 20),
+    )
+    screen = io.StringIO()
+    console = Console(file=screen, width=80, force_terminal=True, color_system=None, soft_wrap=True)
+    show_verdict(Verdict("k", "failed", file, "sim", 1, checks), console)
+    lines = screen.getvalue().splitlines()
+    assert max(map(len, lines)) <= 80
+    assert f"{file.relative_to(home)}(2): warning" in lines
+    assert "At n=1: k.cu:27: it failed" in screen.getvalue()
+    assert "Remark" not in screen.getvalue()

@@ -11,7 +11,7 @@ from academy.grading import Verdict
 from academy.views.notebook.findings import with_excerpts
 from academy.views.notebook.output import Output, Shown, as_text, render
 from academy.views.notebook.places import place_of
-from academy.views.verdict import show_verdict
+from academy.views.verdict import check_message, show_verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +31,7 @@ def shown_verdict(
         "verdict",
         verdict=verdict,
         place=place,
+        messages={c.name: check_message(verdict, c, verdict.file.name) for c in verdict.checks},
         findings=with_excerpts(verdict.findings),
         picture=_picture(verdict),
         following=following,
@@ -45,11 +46,12 @@ def shown_verdict(
 
 def _picture(verdict: Verdict) -> Markup | None:
     """A race explains wrong elements, so where there are both, it is the one to look at."""
-    if verdict.mismatch is None and all(finding.kind != "race" for finding in verdict.findings):
+    worth_a_map = verdict.mismatch is not None and verdict.mismatch.wrong.size > 1
+    if not worth_a_map and all(finding.kind != "race" for finding in verdict.findings):
         return None
     from academy.views import figures
 
-    for draw in (figures.race, figures.wrong_elements):
+    for draw in (figures.race, figures.wrong_elements) if worth_a_map else (figures.race,):
         with suppress(AcademyError):
             return Markup(draw(verdict).html)
     return None

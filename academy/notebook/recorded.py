@@ -1,5 +1,6 @@
 """What the reference solutions reached on a real card. None of this needs one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,9 @@ from academy.views.figures.ladder import Ladder
 from academy.views.figures.roofline import Roofline
 from academy.views.notebook.output import Shown
 from academy.views.notebook.timings import timings_output
+
+#: The least m and n that fill a block of every reference solution.
+_WHOLE_TILES = 128
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,6 +60,13 @@ def ladder(
 
 def roofline(*kernels: str | Profile) -> Roofline:
     """The recorded card's ceilings, with profiles or named exercises' references under them."""
-    return figures.roofline(
-        *(profile(each, solution=True) if isinstance(each, str) else each for each in kernels)
-    )
+    return figures.roofline(*(_as_timed(k) if isinstance(k, str) else k for k in kernels))
+
+
+def _as_timed(name: str) -> Profile:
+    """A product's intensity depends on k, over which C's bytes are spread, but not on m and n."""
+    exercise = load_course().exercise(name)
+    cases = [row.case for row in load_results().results if row.headline and row.exercise == name]
+    k = re.search(r"\bk=(\d+)", cases[0]) if cases else None
+    sizes = {"m": _WHOLE_TILES, "n": _WHOLE_TILES, "k": int(k[1])} if k else None
+    return profile(exercise.name, solution=True, sizes=sizes)

@@ -25,3 +25,11 @@ def test_the_roofline_takes_names_and_profiles():
     roofline = academy.roofline("sgemm-coalesced", tiled)
     assert roofline.intensities["sgemm-tiled"] == tiled.intensity
     assert roofline.intensities["sgemm-coalesced"] == pytest.approx(0.25, rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_named_kernel_is_counted_at_the_k_at_which_it_was_timed():
+    roofline = academy.roofline("sgemm-register-tiles")
+    # For each element of C: 2k FLOPs, 2k / 128 floats of A and B, and a load and a store.
+    assert roofline.intensities["sgemm-register-tiles"] == pytest.approx(8192 / 264, rel=0.01)
+    assert "may move right" not in roofline.alt

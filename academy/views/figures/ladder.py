@@ -63,14 +63,16 @@ def ladder(
     chosen = rows[highlight] if highlight else min(rows.values(), key=lambda row: row.seconds)
     by_bytes = chosen.baseline == COPY_BASELINE
     unit = "GB/s" if by_bytes else "TFLOP/s"
-    rates, baselines, against = {}, {}, {}
+    rates, against = {}, {}
+    baselines: dict[str, float] = {}
     for name, row in rows.items():
         amount = row.bytes / 1e9 if by_bytes else row.flops / 1e12
         against[name] = row.baseline + _PRECISION.get(course.exercise(name).problem, "")
         rates[name] = amount / row.seconds
-        # The baseline is timed anew beside each exercise; the title's own timing is the one shown.
-        if against[name] not in baselines or row is chosen:
-            baselines[against[name]] = amount / row.baseline_seconds
+        # The baseline is timed anew beside each exercise. Its best is shown, so that its bar is
+        # the same whichever rung is chosen.
+        best = baselines.get(against[name], 0.0)
+        baselines[against[name]] = max(best, amount / row.baseline_seconds)
     shares = {name: row.ratio for name, row in rows.items()}
     canvas = Canvas(
         f"{chosen.exercise} reaches {_percent(chosen.ratio)} of {against[chosen.exercise]}"

@@ -61,7 +61,7 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
     recording = results or load_results()
     peak, bandwidth = _ceilings(recording)
     timed = {result.exercise for result in recording.results}
-    intensities, tflops, cases = {}, {}, []
+    intensities, tflops, cases, shallow = {}, {}, [], False
     for profile in profiles:
         exercise, name = profile.exercise, profile.file.name
         if not profile.intensity:
@@ -72,6 +72,8 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
             name, result = exercise.name, recording.result(exercise.name)
             tflops[name] = result.flops / result.seconds / 1e12
             cases.append(f"counted at {profile.case} and timed at {result.case}")
+            # The last size, a product's k, is the one that intensity depends on.
+            shallow |= profile.case.split(", ")[-1] != result.case.split(", ")[-1]
         intensities[name] = profile.intensity
     ridge = peak / bandwidth
     canvas = Canvas(_title(intensities, ridge))
@@ -87,7 +89,8 @@ def roofline(*profiles: Profile, results: Recording | None = None) -> Roofline:
         caveats.append("So the slope is no hard limit.")
     if cases:
         caveats.append(f"Dots are reference solutions, {'; '.join(dict.fromkeys(cases))}.")
-        caveats.append("Counted at a larger size, a dot may move right.")
+    if shallow:
+        caveats.append("Counted at the timed size, a dot may move right.")
     if len(tflops) < len(intensities):
         caveats.append("A dashed line is a file that was counted, but not timed.")
     if any(profile.counters["tensor_flops"] for profile in profiles):
@@ -149,9 +152,9 @@ def _draw(
     canvas.line(roof, Paint(INK, 0.85), 2)
     (x0, y0), (x1, y1) = roof[:2]
     angle = math.degrees(math.atan2(y0 - y1, x1 - x0))
-    canvas.text(
-        (x0 + x1) / 2 - 4, (y0 + y1) / 2 - 10, "copy bandwidth", align="center", angle=angle
-    )
+    # Low on the slope, where no line from a dot to its name crosses it.
+    label_at = x0 + (x1 - x0) / 4 - 4, y0 + (y1 - y0) / 4 - 10
+    canvas.text(*label_at, "copy bandwidth", align="center", angle=angle)
     canvas.text(_X1, y(peak) - 11, "cuBLAS fp32", align="right")
 
     # An untimed file is labelled where its line meets the roof.

@@ -54,6 +54,12 @@ def test_a_long_name_in_bold_starts_on_the_page(monkeypatch):
     assert ends[name] - text_width(name, SMALL, bold=True) == pytest.approx(LEFT)
 
 
+@pytest.mark.parametrize("highlight", ["sgemm-naive", "sgemm-tiled"])
+def test_the_baselines_bar_does_not_depend_on_the_chosen_rung(highlight):
+    recording = Recording("Test Card", (timed("sgemm-naive", 1, 32), timed("sgemm-tiled", 10, 40)))
+    assert ladder(highlight, results=recording).rates["cuBLAS fp32"] == 40
+
+
 def test_each_precision_has_its_own_baseline():
     picture = ladder(exercises=["sgemm-tiled", "gemm-wmma"], results=MADE_UP)
     assert (picture.rates["cuBLAS fp32"], picture.rates["cuBLAS fp16"]) == (40, 800)

@@ -1,5 +1,5 @@
-// fix-the-race: this tiled kernel computes C = alpha * A * B + beta * C, and on a GPU it often
-// gives the right answer. It is still wrong. Grade it, read the finding and repair it, keeping the
+// fix-the-race: this tiled kernel computes C = alpha * A * B + beta * C, and on a GPU it may
+// give the right answer. It is still wrong. Grade it, read the finding and repair it, keeping the
 // tiles.
 //
 //   A is m x k, B is k x n, C is m x n: row-major floats in device memory. Every size is at

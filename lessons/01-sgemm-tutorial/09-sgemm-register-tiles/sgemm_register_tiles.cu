@@ -25,9 +25,12 @@ constexpr int kThreadCols = 8;
 constexpr int kThreadsAcross = kBlockCols / kThreadCols;
 constexpr int kThreads = kBlockRows / kThreadRows * kThreadsAcross;
 
+// The shared tiles are kBlockRows x kDepth and kDepth x kBlockCols.
+[[maybe_unused]] constexpr int kDepth = 16;
+
 __global__ void sgemm_register_tiles(const float* a, const float* b, float* c, int m, int n, int k,
                                      float alpha, float beta) {
-  // TODO: Walk along k in steps of 8 or 16. Each thread now loads several elements of each shared
+  // TODO: Walk along k in steps of kDepth. Each thread now loads several elements of each shared
   // tile, and adds an outer product to its sums for each column of A's tile.
 }
 

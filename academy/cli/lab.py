@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -45,6 +46,9 @@ def lab(
     command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={space.root}"]
     # Unlike a file argument, this also reaches the address that is printed for pasting.
     command.append(f"--LabApp.default_url=/lab/tree/{first.relative_to(space.root)}")
+    command.append(
+        f"--LabApp.extra_labextensions_path={Path(__file__).with_name('lab_extensions')}"
+    )
     if "WSL_DISTRO_NAME" in os.environ:
         # A Windows browser cannot open the redirect file, whose path is a Linux one.
         command.append("--ServerApp.use_redirect_file=False")

@@ -39,6 +39,8 @@ def test_the_lessons_cu_file_is_one_click_away(lab_address):
         page.locator(".jp-DirListing-item", has_text="first_kernel.cu").dblclick()
         editor = page.locator(".jp-FileEditor")
         playwright.expect(editor).to_contain_text("__global__", timeout=60_000)
+        # Plain text has no spans; highlighted C++ gives each keyword one.
+        playwright.expect(editor.locator(".cm-line span", has_text="constexpr")).to_be_visible()
 
 
 @pytest.fixture

@@ -99,7 +99,10 @@ def test_a_race_is_shown_with_its_lines_and_its_picture():
 @pytest.mark.slow
 def test_a_wrong_answer_is_mapped_each_time_and_recorded():
     desk = open_desk("first-kernel")
-    save_answer(desk.exercise.name, desk.exercise.solution.read_text().replace("] + b[", "] - b["))
+    # Right at n = 1, where there would be no map.
+    save_answer(
+        desk.exercise.name, desk.exercise.solution.read_text().replace("] + b[", "] + b[0 * ")
+    )
     for _ in range(2):
         verdict = academy.grade("first-kernel", backend="sim")
         assert verdict.status == "failed"

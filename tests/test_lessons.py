@@ -42,3 +42,13 @@ def test_a_lesson_can_be_solved_alone_in_an_empty_folder(home, monkeypatch):
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": home}}).execute()
 
     assert [path.read_text() for path in home.rglob("*.cu")] == [answer]
+
+
+def test_the_race_lesson_quotes_what_the_card_did():
+    record = Path(__file__).parent / "simulator" / "faults" / "sanitizer.json"
+    programs = json.loads(record.read_text())["programs"]
+    races = [seen for name, seen in programs.items() if name.startswith("race/")]
+    right = sum(seen["plain"] == "same output" for seen in races)
+    words = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+    claim = f"{words[right]} of the {words[len(races)]} printed the right answer"
+    assert claim in load_course().exercise("fix-the-race").notebook.read_text(encoding="utf-8")

@@ -185,7 +185,11 @@ def main() -> int:
         (ROOT / "build").mkdir(exist_ok=True)
         # `make lab` in one terminal and `make grade` in another must not run pip at once.
         with (ROOT / "build" / "setup.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                say("Waiting for another `make` to finish installing...")
+                fcntl.flock(lock, fcntl.LOCK_EX)
             set_up(set(sys.argv[1:]))
     except (SetupError, OSError) as error:
         say(f"error: {error}")

@@ -16,13 +16,16 @@ _OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.floordiv,
 }
+_EXTENTS = r"(?:\s*\[[^\]]+\])*"
 _ELEMENT_SIZES = (1, 2, 4, 8, 16)
 
 
 def declared_shape(text: str, name: str, size: int) -> tuple[int, ...]:
     """Empty unless the source leaves exactly one possibility."""
     shapes = set()
-    for extents in re.findall(rf"__shared__[^;]*?\b{re.escape(name)}((?:\s*\[[^\]]+\])+)", text):
+    aliases = dict(re.findall(rf"\busing\s+(\w+)\s*=\s*\w+({_EXTENTS})", text))
+    for before, own in re.findall(rf"__shared__([^;]*?)\b{re.escape(name)}\b({_EXTENTS})", text):
+        extents = own + "".join(aliases.get(word, "") for word in before.split())
         with suppress(SyntaxError, ValueError, ZeroDivisionError, RecursionError):
             shape = tuple(_evaluate(text, each) for each in re.findall(r"\[([^\]]+)\]", extents))
             if any(math.prod(shape) * element == size for element in _ELEMENT_SIZES):

@@ -15,6 +15,13 @@ __device__ int before_start(const int* x) { return x[threadIdx.x - 1]; }  // wra
 __global__ void call_helper(const int* values, int* out) {
   *out = before_start(values);  // calls the helper
 }
+__global__ void leave_early(int* x) {
+  __shared__ int tile[32];
+  if (threadIdx.x >= 20) return;
+  tile[threadIdx.x] = 1;
+  __syncthreads();
+  if (tile[31 - threadIdx.x]) atomicAdd(x, 1);
+}
 __global__ void step(int* x) { ++*x; }
 
 int main(int, char** argv) {
@@ -37,6 +44,7 @@ int main(int, char** argv) {
   if (way == "hang") greet_then_hang<<<1, 1>>>(x);
   if (way == "null") read_through<<<1, 1>>>(nullptr, x);
   if (way == "wrap") call_helper<<<1, 1>>>(x, x + 1);
+  if (way == "early") leave_early<<<1, 32>>>(x);
   while (way == "launches") step<<<1, 1>>>(x);
   const cudaError_t waiting = cudaDeviceSynchronize();
   printf("%s %s\n", cudaGetErrorName(waiting), cudaGetErrorName(cudaMemset(x, 0, 4)));

@@ -6,6 +6,8 @@ SOURCE = """
 #define TILE 16  // per side
 constexpr int kPad = 1, kWide = TILE * 2 + kPad;
 __shared__ float a[TILE][kWide], b[4];
+using Tile = float[TILE][4];
+__shared__ __align__(16) Tile stages[2];
 template <int kRows> __global__ void f() { __shared__ float c[kRows][4]; }
 __global__ void g() { __shared__ float d[2][8]; }
 __global__ void h() { __shared__ float d[8][2]; }
@@ -17,6 +19,7 @@ __global__ void h() { __shared__ float d[8][2]; }
     [
         ("a", 16 * 33 * 4, (16, 33)),
         ("b", 16, (4,)),
+        ("stages", 512, (2, 16, 4)),
         pytest.param("a", 100, (), id="another size"),
         pytest.param("c", 64, (), id="a template argument"),
         pytest.param("d", 64, (), id="two candidates"),

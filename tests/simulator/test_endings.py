@@ -69,3 +69,9 @@ def test_a_fault_in_a_helper_shows_the_call_and_an_unsigned_wrap():
     assert [finding.line] == marked_lines(SOURCE, "wraps")
     assert [finding.sites[-1].line] == marked_lines(SOURCE, "calls the helper")
     assert "That is -1 in unsigned arithmetic" in finding.advice
+
+
+def test_a_tile_left_unfilled_by_an_early_return_says_so():
+    _, finding = only_finding("early")
+    assert (finding.kind, finding.array, finding.index) == ("uninitialized", "tile", (31,))
+    assert "returned before the barrier" in finding.advice

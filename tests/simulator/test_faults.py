@@ -54,3 +54,9 @@ def test_the_twin_is_silent(source):
 def test_the_twin_is_silent_in_a_debug_build(source):
     ran = run(twin(source), debug=True)
     assert (ran.summary, ran.failure) == ([], None)
+
+
+@pytest.mark.slow
+def test_a_missing_second_barrier_is_told_from_a_missing_first():
+    (finding,) = run(HERE / "faults" / "race" / "tile_overwritten.cu").findings
+    assert "after the read too" in finding.advice

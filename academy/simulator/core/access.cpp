@@ -43,8 +43,10 @@ Mark mark_on_reading(const Step& step, const Access& access, const Part& part, u
   if (!mark || mark > kMarkBytes || access.space == Space::kParameter) return mark;
   Place place = part.place(access, lane);
   place.offset += 4 * w;
-  return mark | new_origin(step.machine, {Cause::kMemory, step.who(lane), place,
-                                          part.region ? part.region->stored_sizes : 0});
+  return mark |
+         new_origin(step.machine, {Cause::kMemory, step.who(lane), place,
+                                   part.region ? part.region->stored_sizes : 0,
+                                   part.space == Space::kShared && step.block.missed_barrier});
 }
 
 void read_part(const Step& step, const Access& access, const Part& part, Payload& payload) {

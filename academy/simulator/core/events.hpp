@@ -26,7 +26,7 @@ enum class EventKind : u32 {
   kMisaligned,  // values[0]: the alignment needed.
   kInvalidPointer,
   kRace,               // values: whether both stored the same value; their Distance.
-  kUninitialized,      // `who` read it, `other` used it; values: the Cause and the Use.
+  kUninitialized,      // `who` read it, `other` used it; values: Cause, Use, after_early_exit.
   kBarrierDivergence,  // values[0]: `who` waits alone.
   kWarpMask,           // values: the mask, the lanes that took part, and a MaskFault.
   kTimeout,            // values: blocks finished; whether `who` is at a loop.
@@ -58,6 +58,7 @@ struct Origin {
   Who who;
   Place place;
   u32 stored_sizes = 0;  // Of the array that it was read from.
+  bool after_early_exit = false;
 };
 
 }  // namespace sim

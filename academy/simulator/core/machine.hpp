@@ -153,6 +153,7 @@ struct Block {
   std::unordered_map<u64, Published> published;
   u32 first_time = 0, barrier_time = 0, phase = 0;
   bool has_clocks = false;
+  bool has_exits = false, missed_barrier = false;  // Some thread exited; and before a barrier.
 };
 
 struct SharedArray {

@@ -145,9 +145,11 @@ void spread_marks(const Step& step, Mask lanes) {
 
 void report_use(Machine& machine, Mark mark, Use use, const Who& user) {
   const Origin& origin = machine.origins[mark >> 8];
-  report(
-      machine,
-      {EventKind::kUninitialized, origin.who, user, origin.place, {u64(origin.cause), u64(use)}});
+  report(machine, {EventKind::kUninitialized,
+                   origin.who,
+                   user,
+                   origin.place,
+                   {u64(origin.cause), u64(use), origin.after_early_exit}});
 }
 
 }  // namespace sim

@@ -106,6 +106,7 @@ void run_call(Step& step) {
 void run_exit(Step& step) {
   for (Frame* frame = &step.frame; frame; frame = frame->caller) leave(*frame, step.mask);
   step.warp.alive &= ~step.mask;
+  step.block.has_exits = true;
   step.group.mask = 0;
   step.leave = true;
   if (step.warp.alive) release_exchanges(step);

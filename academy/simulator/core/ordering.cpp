@@ -116,6 +116,7 @@ void sync_warp(const Step& step, Mask lanes) {
 void sync_block(Machine& machine, Block& block) {
   block.barrier_time = ++machine.now;
   ++block.phase;
+  block.missed_barrier = block.has_exits;
   if (!block.has_clocks) return;
   Clock all;
   for (Warp& warp : block.warps) all.join(known_to_any(warp, kAllLanes));

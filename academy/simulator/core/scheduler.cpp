@@ -200,7 +200,7 @@ void start_block(Machine& machine, Block& block, u64 index, u32 threads) {
     warp.polled = false;
     if (block.has_clocks) std::fill_n(warp.order, kLanes, ThreadOrder{});
   }
-  block.has_clocks = false;
+  block.has_clocks = block.has_exits = block.missed_barrier = false;
 }
 
 }  // namespace

@@ -39,12 +39,14 @@ def out_of_bounds(scene: Scene, event: Event) -> Finding:
     else:
         whole = at.array if at.name else "it"
         message = f"{actor.title} {verb} {at.title}, but {whole} has only {extent}."
-        advice = (
-            "A grid usually has more threads than elements: guard the access with the array's "
-            "size (`<`, not `<=`). Also check the size that was allocated, which is in bytes."
-            if place.space == Space.GLOBAL
-            else "Compare the largest index that any thread uses with the array's size."
-        )
+        advice = "Compare the largest index that any thread uses with the array's size."
+        if place.space == Space.GLOBAL:
+            advice = (
+                "A grid usually has more threads than elements, so each access needs a guard that "
+                "stops one short of the size."
+            )
+        if scene.allocated_at(place):
+            advice += " Also check the size that was allocated, which is in bytes."
     if -_NULL_PAGE < at.flat - 2**32 < 0:
         advice = f"That is {at.flat - 2**32} in unsigned arithmetic. {_BEFORE_START}"
     sites = scene.allocated_at(place)

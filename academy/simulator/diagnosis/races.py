@@ -42,13 +42,13 @@ def race(scene: Scene, event: Event) -> Finding:
         "That is harmless while the values agree. Let one thread write it, or make the store "
         "atomic."
         if same_value
-        else _advice(event, (first, one), (second, other))
+        else _advice(scene, event, (first, one), (second, other))
     )
     sites = one.site(f"{verbs[0]} {at.title}"), other.site(f"{verbs[1]} {at.title}")
     return make_finding("race", message, advice, *sites, at=at, warning=same_value)
 
 
-def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -> str:
+def _advice(scene: Scene, event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -> str:
     (a, one), (b, other) = first, second
     if b.access == AccessKind.ASYNC_WRITE:
         return (
@@ -96,10 +96,22 @@ def _advice(event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -
         barrier += (
             " (or `__syncwarp()`, if only one warp shares the data: lanes do not run in step)"
         )
-    return (
-        f"Put {barrier} between the two. In a loop it takes two: one after filling the array, and "
-        "one after using it, before the next round overwrites it."
-    )
+    if _barrier_between(scene, write=b, read=a):
+        return (
+            "A barrier follows the write, so this one belongs to the loop's next round. Put "
+            f"{barrier} after the read too."
+        )
+    return f"Put {barrier} between the two."
+
+
+def _barrier_between(scene: Scene, write: Who, read: Who) -> bool:
+    """In the source of the innermost function that holds both."""
+    paths = zip(*(scene.program.lines_at(who.site)[::-1] for who in (write, read)), strict=False)
+    for start, end in paths:
+        if start != end:
+            lines = scene.sources.text([start.file]).split("\n")[start.number : end.number - 1]
+            return any("__syncthreads" in line.partition("//")[0] for line in lines)
+    return False
 
 
 def is_benign(scene: Scene, event: Event) -> bool:

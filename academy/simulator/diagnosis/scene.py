@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from academy.simulator.allocations import Allocation
+from academy.simulator.allocations import Allocation, Kind
 from academy.simulator.layout import Described, Space
 from academy.simulator.names import short_name
 from academy.simulator.native import UNKNOWN_BLOCK, Place, Who, host_stack
@@ -139,6 +139,11 @@ class Scene:
     def allocation(self, place: Place) -> Allocation | None:
         in_device = place.space in (Space.GLOBAL, Space.CONSTANT)
         return self.program.allocations.by_id[place.id] if in_device else None
+
+    def is_given(self, place: Place) -> bool:
+        """Whether the array came from the simulator's caller, so that the user did not make it."""
+        allocation = self.allocation(place)
+        return bool(allocation and allocation.kind is Kind.DEVICE and not allocation.stack)
 
     def described(self, space: int, identity: int, work: Work | None) -> Described:
         if space == Space.LOCAL:

@@ -25,8 +25,8 @@ def is_never_written(event: Event) -> bool:
 
 
 def is_library_scratch(scene: Scene, event: Event) -> bool:
-    """Thrust's set operations compare a spare element of their own shared memory, harmlessly."""
-    return event.place.space == Space.SHARED and scene.in_library(event.who, event.other)
+    """Thrust's set operations compare spare elements of their own scratch space, harmlessly."""
+    return event.place.space != Space.GLOBAL and scene.in_library(event.who, event.other)
 
 
 def uninitialized(scene: Scene, event: Event) -> Finding:
@@ -72,6 +72,13 @@ def uninitialized(scene: Scene, event: Event) -> Finding:
     at = scene.element(event.place, reader.work)
     message = f"{reader.title} reads {at.title}, which nothing has written. {fate}"
     advice = _ADVICE.get(event.place.space, _GLOBAL_ADVICE)
+    if event.values[2]:
+        advice = (
+            "Some threads of this block returned before the barrier, so they wrote nothing. Let "
+            "every thread fill its part, with zeros past an edge, and guard only the final store."
+        )
+    elif scene.is_given(event.place):
+        advice = "An output starts as garbage. Assign (`=`) rather than add (`+=`) the first time."
     return make_finding(
         "uninitialized", message, advice, reader.site(f"reads {at.title}"), later, at=at
     )

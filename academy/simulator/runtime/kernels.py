@@ -123,7 +123,7 @@ def _check_shape(kernel: Kernel, grid: Dim3, block: Dim3, shared: int) -> None:
         advice = (
             "Round the number of blocks up, `(n + threads - 1) / threads`, and skip empty work."
         )
-        raise _refuse(f"a grid of {grid} blocks of {block} threads is empty", advice)
+        raise _refuse("the grid has 0 blocks" if 0 in grid else "a block has 0 threads", advice)
     if threads > card.THREADS_PER_BLOCK:
         reason = (
             f"a block of {block} is {threads:,} threads, and an A100 allows "

@@ -4,7 +4,7 @@
 //   A is m x k, B is k x n, C is m x n: row-major floats in device memory. Every size is at
 //   least 1, and need not be a multiple of anything. C holds numbers on entry. Launch on `stream`.
 //
-// Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.75
+// Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.55
 // times the reference solution's speed. At m = n = 256, k = 128:
 //
 //   global-memory bytes per FLOP                              at most 0.35

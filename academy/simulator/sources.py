@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -80,8 +81,10 @@ class Sources:
             # A return address is already past the call.
             inside = {f"{a - start - 1:#x}": a for a in addresses if owners[a][0] == library}
             path = self.originals[library]
-            command = ["addr2line", "-a", "-f", "-i", "-e", str(path), *inside]
-            text = os.fsdecode(subprocess.run(command, capture_output=True, check=False).stdout)
+            command = [shutil.which("addr2line") or "addr2line", "-afi", "-e", str(path), *inside]
+            # In this form Python uses posix_spawn. A signal handler's stack is no place for vfork.
+            done = subprocess.run(command, capture_output=True, check=False, close_fds=False)
+            text = os.fsdecode(done.stdout)
             parts = re.split(r"^0x[0-9a-f]+\n", text, flags=re.MULTILINE)[1:]
             for address, part in zip(inside.values(), parts, strict=False):
                 self._frames[address] = [

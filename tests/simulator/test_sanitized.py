@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from academy.grading.run import Program
 from academy.simulator.core_build import SANITIZE_VARIABLE, build_core
 from tests.simulator.instructions import families
 from tests.simulator.running import HERE, run, saved
@@ -20,7 +21,8 @@ def run_sanitized(monkeypatch, tmp_path):
     preloaded = " ".join(subprocess.check_output(command, text=True).strip() for command in asking)
 
     def run_it(source, **options):
-        run(source, seconds=0.01, debug=options.get("debug", False))  # nvcc runs unsanitized.
+        for debug in {False, options.get("debug", False)}:
+            Program(source).build(None, debug=debug)  # So that nvcc itself runs unsanitized.
         monkeypatch.setenv("LD_PRELOAD", preloaded)
         # Python and the programs leak, and the programs' own crashes are the simulator's to report.
         log = f"log_path={tmp_path}/report"

@@ -7,7 +7,7 @@ from academy.simulator.allocations import Kind
 from academy.simulator.program import Module
 from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
 from academy.simulator.runtime.table import Int32, call
-from academy.simulator.runtime.toolkit import enumerators, error_text
+from academy.simulator.toolkit import enumerators, error_text
 from academy.toolchain import find_compiler
 
 

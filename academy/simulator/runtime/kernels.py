@@ -14,8 +14,8 @@ from academy.simulator.records import Dim3
 from academy.simulator.runtime.execution import execute
 from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
 from academy.simulator.runtime.table import Int32, call
-from academy.simulator.runtime.toolkit import enumerators
 from academy.simulator.timeline import Work
+from academy.simulator.toolkit import enumerators
 
 _PTX_ENTRY, _MAX_DYNAMIC_SHARED, _COOPERATIVE = 1, 8, 2
 _LAUNCH_ATTRIBUTE_BYTES = 72

@@ -11,7 +11,7 @@ from academy.simulator.diagnosis.control import unsupported
 from academy.simulator.diagnosis.scene import make_finding
 from academy.simulator.ptx.syntax import UnsupportedError
 from academy.simulator.runtime.state import CudaError, Runtime
-from academy.simulator.runtime.toolkit import enumerators
+from academy.simulator.toolkit import enumerators
 
 #: An argument that is a C `int`, whose register's upper half holds garbage.
 Int32 = Annotated[int, 32]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from academy.simulator import card
 from academy.simulator.core_build import run_host_compiler
-from academy.simulator.runtime.toolkit import real_runtime
+from academy.simulator.toolkit import real_runtime
 from academy.toolchain import Target, cache, find_compiler, find_host_compiler
 from academy.toolchain.builds import LIBRARY_FLAGS
 

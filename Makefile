@@ -37,7 +37,7 @@ test-full: ## Run every test, the longest too
 	$(PYTEST) tests $(NOTEBOOKS)
 
 lint: ## Check style and types: ruff, mypy and clang-format
-	@$(SETUP) lint
+	@$(SETUP) lint site
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy --strict

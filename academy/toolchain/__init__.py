@@ -3,7 +3,7 @@
 from academy.toolchain.builds import Build, CompileError, Target, build, gpu_target
 from academy.toolchain.cache import cache_dir
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
-from academy.toolchain.resources import Resources, kernel_resources, ptx_resources
+from academy.toolchain.resources import Resources, ptx_resources
 
 __all__ = [
     "Build",
@@ -16,6 +16,5 @@ __all__ = [
     "find_compiler",
     "find_host_compiler",
     "gpu_target",
-    "kernel_resources",
     "ptx_resources",
 ]

@@ -2,15 +2,12 @@
 
 import re
 import subprocess
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from academy.toolchain import cache
-from academy.toolchain.builds import CompileError, Target, build
+from academy.toolchain.builds import CompileError
 from academy.toolchain.compiler import find_compiler
-
-_PTX = Target(("-arch=compute_80", "-ptx"), ".ptx")
 
 
 @dataclass(frozen=True)
@@ -22,11 +19,6 @@ class Resources:
     stack_bytes: int
     spill_store_bytes: int
     spill_load_bytes: int
-
-
-def kernel_resources(source: Path, include_dirs: Sequence[Path] = ()) -> dict[str, Resources]:
-    """The resources of each kernel in a CUDA file, by mangled name."""
-    return ptx_resources(build(source, _PTX, include_dirs=include_dirs).path.read_text("latin-1"))
 
 
 def ptx_resources(ptx: str, entry: str | None = None) -> dict[str, Resources]:

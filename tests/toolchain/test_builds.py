@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from academy.errors import AcademyError
-from academy.toolchain import CompileError, Target, build, builds, cache, compiler, kernel_resources
+from academy.toolchain import CompileError, Target, build, builds, cache, compiler, ptx_resources
 
 PTX = Target(("-ptx",), ".ptx")
 
@@ -129,7 +129,7 @@ def test_resources_are_given_for_each_kernel(tmp_path):
           x[0] = own[i * i];
         }
     """)
-    found = kernel_resources(source)
+    found = ptx_resources(build(source, PTX).path.read_text())
     assert {name: (r.shared_bytes, r.stack_bytes) for name, r in found.items()} == {
         "staged": (400, 0),
         "indexed": (0, 4096),

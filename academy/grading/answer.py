@@ -1,13 +1,11 @@
 """Building an answer: the user's file, inside its problem's wrapper. This is the `build` check."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from academy.backends import Card
 from academy.course import Exercise, include_dir
 from academy.course.files import read_bytes
-from academy.errors import AcademyError
 from academy.grading.includes import forbidden_headers
 from academy.problems import find_problem
 from academy.problems.base import KernelProblem, Problem
@@ -21,6 +19,7 @@ from academy.toolchain import (
     cache,
     find_compiler,
     gpu_target,
+    include_line,
 )
 
 # This comes before the user's file, whose macros could otherwise change it. The error must be
@@ -106,13 +105,7 @@ def compiler_for(card: Card) -> Compiler:
 
 
 def _wrapper_file(problem: KernelProblem, source: Path) -> Path:
-    path = os.fsencode(source)
-    if b'"' in path or b"\n" in path:
-        raise AcademyError(
-            f"Cannot build {source}: the compiler cannot handle a double quote or line break in "
-            "a file's path. Rename the file or folder."
-        )
-    text = b'%s#include "%s"\n%s' % (_PRELUDE.encode(), path, problem.wrapper.encode())
+    text = _PRELUDE.encode() + include_line(source) + problem.wrapper.encode()
 
     def write(scratch: Path) -> Path:
         (scratch / "wrapper").write_bytes(text)

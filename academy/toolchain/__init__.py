@@ -1,6 +1,6 @@
 """Finding nvcc, building with it, and the build cache."""
 
-from academy.toolchain.builds import Build, CompileError, Target, build, gpu_target
+from academy.toolchain.builds import Build, CompileError, Target, build, gpu_target, include_line
 from academy.toolchain.cache import cache_dir
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
 from academy.toolchain.resources import Resources, ptx_resources
@@ -16,5 +16,6 @@ __all__ = [
     "find_compiler",
     "find_host_compiler",
     "gpu_target",
+    "include_line",
     "ptx_resources",
 ]

@@ -95,6 +95,16 @@ def build(
     return Build(folder / made.path.name, made.dependencies, made.warnings)
 
 
+def include_line(source: Path) -> bytes:
+    """The `#include` of a user's file, for a generated file that wraps it."""
+    if re.search(r'["\n]', str(source)):
+        raise AcademyError(
+            f"Cannot build {source}: the compiler cannot handle a double quote or line break in "
+            "a file's path. Rename the file or folder."
+        )
+    return b'#include "%s"\n' % os.fsencode(source)
+
+
 def _entry_for(recipe: str, inputs: Sequence[Path]) -> Path:
     contents = [(path, hashlib.sha256(path.read_bytes()).digest()) for path in inputs]
     return cache.entry(cache.digest(recipe, contents))
@@ -117,12 +127,12 @@ def _compile(
 ) -> Build:
     # nvcc hands its arguments to a shell and splits them at commas, so users' paths go round it:
     # the source through an #include, and the include folders through the environment.
-    if re.search(r'["\n]', str(source)) or any(":" in str(folder) for folder in includes):
+    if any(":" in str(folder) for folder in includes):
         raise AcademyError(
-            f"Cannot build {source}: the compiler cannot handle a double quote or line break in "
-            "a file's path, or a colon in an include folder's. Rename the file or folder."
+            f"Cannot build {source}: the compiler cannot handle a colon in an include folder's "
+            "path. Rename the folder."
         )
-    (scratch / _UNIT).write_bytes(b'#include "%s"\n' % os.fsencode(source))
+    (scratch / _UNIT).write_bytes(include_line(source))
     output = Path("out", f"build{target.suffix}")
     (scratch / "out").mkdir(exist_ok=True)
     search = {"CPATH": ":".join(map(str, includes)), "LIBRARY_PATH": str(compiler.root / "lib")}

@@ -1,10 +1,11 @@
 """Findings about where an access went."""
 
-from academy.simulator.diagnosis.scene import Scene, make_finding, plural
+from academy.simulator.diagnosis.scene import Scene, make_finding
 from academy.simulator.layout import LOCAL_WINDOW, SHARED_WINDOW, Space
 from academy.simulator.native import AccessKind, Event
 from academy.simulator.program import DYNAMIC_SLOT
 from academy.simulator.records import Finding, Site
+from academy.words import plural
 
 VERBS = {
     AccessKind.READ: "reads",

@@ -2,10 +2,11 @@
 
 import math
 
-from academy.simulator.diagnosis.scene import Scene, make_finding, plural
+from academy.simulator.diagnosis.scene import Scene, make_finding
 from academy.simulator.names import short_name
 from academy.simulator.native import Event
 from academy.simulator.records import Finding, Site
+from academy.words import plural
 
 NOT_YOUR_FAULT = "This is a limit of the simulator, not a fault in the code. It may run on a GPU."
 

@@ -80,7 +80,7 @@ class Ledger:
         self.add(self._scene.with_caller(_EXPLAINERS[event.kind](self._scene, event), event.who))
 
     def _settle_races(self, events: list[Event]) -> None:
-        merged: list[Finding] = []
+        merged: dict[int, Finding] = {}
         homes: dict[object, int] = {}
         # Errors first, and the most distant threads: they show best what kind of sync is missing.
         for event in sorted(events, key=lambda event: (event.values[0], -event.values[1])):
@@ -92,8 +92,8 @@ class Ledger:
             keys = [(found.severity, key) for key in (_array(event), (found.file, found.line))]
             home = next((homes[key] for key in keys if key in homes), len(merged))
             homes |= dict.fromkeys(keys, home)
-            merged[home : home + 1] = [merge_races(merged[home], found) if merged[home:] else found]
-        for found in merged:
+            merged[home] = merge_races(merged[home], found) if home in merged else found
+        for found in merged.values():
             self.add(found)
 
     def add(self, finding: Finding) -> None:

@@ -13,6 +13,7 @@ from academy.simulator.program import DYNAMIC_SLOT, Program
 from academy.simulator.records import Dim3, Finding, Site
 from academy.simulator.sources import NOWHERE, Line
 from academy.simulator.timeline import Timeline, Work
+from academy.words import plural
 
 _SPACE_WORDS = {Space.SHARED: "shared array", Space.LOCAL: "local array"}
 
@@ -85,10 +86,6 @@ def spelled(position: Dim3, extent: Dim3) -> str:
     """Without the axes that the launch does not use."""
     used = position[: 3 if extent[2] > 1 else 2 if extent[1] > 1 else 1]
     return str(used if len(used) > 1 else used[0])
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class Scene:

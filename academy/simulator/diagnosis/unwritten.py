@@ -1,9 +1,10 @@
 """Findings about values that nobody wrote."""
 
-from academy.simulator.diagnosis.scene import Scene, make_finding, plural
+from academy.simulator.diagnosis.scene import Scene, make_finding
 from academy.simulator.layout import Space
 from academy.simulator.native import Event
 from academy.simulator.records import Finding
+from academy.words import plural
 
 _MEMORY, _REGISTER, _SHUFFLE = range(3)
 _USES = ("is used as an address", "decides a branch", "is printed", "reaches the host")

@@ -8,11 +8,11 @@ from academy.simulator.runtime.table import call
 from academy.simulator.timeline import Graph, Point, Stream
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Capture(Graph):
     #: The stream that began it, and where each stream stood then.
-    origin: Stream | None = None
-    before: dict[Stream, Point] | None = None
+    origin: Stream
+    before: dict[Stream, Point]
 
 
 @dataclass
@@ -44,7 +44,7 @@ def end_capture(runtime: Runtime, handle: int, out: int) -> None:
         raise CudaError("IllegalState", "no capture began on this stream")
     for each in _streams(runtime):
         if each.point.graph is capture:
-            each.point = (capture.before or {}).get(each, Point())
+            each.point = capture.before.get(each, Point())
     awaited = awaited.union(*(after for _, after in capture.nodes))
     if len(awaited) < len(capture.nodes):
         advice = "Make this stream wait for an event from each stream that joined the capture."

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from academy.views.figures.canvas import AMBER, BLUE, FAINT, LEFT, RIGHT, Canvas, plural
+from academy.views.figures.canvas import AMBER, BLUE, FAINT, LEFT, RIGHT, Canvas
 from academy.views.figures.figure import Figure
 from academy.views.figures.requests import (
     LANES,
@@ -15,6 +15,7 @@ from academy.views.figures.requests import (
     introduce,
     lane_label,
 )
+from academy.words import plural
 
 _BANKS, _WORD = 32, 4
 

@@ -50,10 +50,6 @@ FAINT = Paint(INK, 0.12)
 GREY = Paint(INK, 0.45)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def clip(text: str, letters: int) -> str:
     return text if len(text) <= letters else text[: letters - 1] + "…"
 

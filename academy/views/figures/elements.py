@@ -22,10 +22,10 @@ from academy.views.figures.canvas import (
     Canvas,
     Paint,
     clip,
-    plural,
 )
 from academy.views.figures.figure import INK, Figure
 from academy.views.figures.requests import LANES, Traced, kernel_name
+from academy.words import plural
 
 Mask = NDArray[np.bool_]
 

@@ -15,7 +15,6 @@ from academy.views.figures.canvas import (
     SPAN,
     Canvas,
     clip,
-    plural,
 )
 from academy.views.figures.figure import Figure
 from academy.views.figures.requests import (
@@ -26,6 +25,7 @@ from academy.views.figures.requests import (
     introduce,
     lane_label,
 )
+from academy.words import plural
 
 _SECTOR = 32
 _HEIGHT = 120

@@ -8,11 +8,20 @@ from typing import Any
 
 import numpy as np
 from cupy import cuda
+from filelock import FileLock
 
 from academy.backends.device import CallError
 from academy.problems.base import Array, Buffer
+from academy.toolchain.cache import cache_dir
 
 runtime = cuda.runtime
+
+_FENCE = np.full(1 << 16, 0xFF, np.uint8)
+
+
+def card_turn() -> FileLock:
+    """Held while timing, so that two commands at once do not time each other."""
+    return FileLock(cache_dir() / "card.lock")
 
 
 class GpuDevice:
@@ -55,3 +64,28 @@ class GpuDevice:
             runtime.deviceSynchronize()
         except runtime.CUDARuntimeError as error:
             raise CallError(f"faulted with {error}") from error
+
+
+class FencedDevice(GpuDevice):
+    """For answers that the simulator cannot check: each array lies between two runs of NaNs.
+
+    A stray store changes them, and a stray load that counts spoils the result.
+    """
+
+    def __init__(self) -> None:
+        self._names: dict[int, str] = {}
+
+    def upload(self, name: str, buffer: Buffer) -> int:
+        data = np.ascontiguousarray(buffer.data).reshape(-1).view(np.uint8)
+        address = super().upload(name, Buffer(np.concatenate([_FENCE, data, _FENCE]))) + _FENCE.size
+        self._names[address] = name
+        return address
+
+    def download(self, address: int, like: Array) -> Array:
+        for side, offset in (("before the start", -_FENCE.size), ("past the end", like.nbytes)):
+            if (super().download(address + offset, _FENCE) != _FENCE).any():
+                raise CallError(f"wrote {side} of `{self._names[address]}`")
+        return super().download(address, like)
+
+    def free(self, address: int) -> None:
+        super().free(address - _FENCE.size)

@@ -76,15 +76,16 @@ class _OnSimulator:
 
 class _OnGpu:
     def __init__(self) -> None:
-        from academy.backends.gpu import GpuDevice
+        from academy.backends.gpu import FencedDevice, GpuDevice
 
-        self._device = GpuDevice()
+        self._device, self._fenced = GpuDevice(), FencedDevice()
 
     def free_bytes(self) -> int:
         return self._device.free_bytes()
 
-    def call(self, path: str, arguments: Arguments) -> Message:
-        return {"arrays": call_entry(self._device, self._device.load(Path(path)), arguments)}
+    def call(self, path: str, arguments: Arguments, fenced: bool = False) -> Message:
+        device = self._fenced if fenced else self._device
+        return {"arrays": call_entry(device, device.load(Path(path)), arguments)}
 
     def launched_symbols(self, path: str, arguments: Arguments) -> list[str] | None:
         from academy.backends.capture import launched_symbols

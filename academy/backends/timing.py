@@ -1,15 +1,15 @@
 """Timing calls on a GPU against one another."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cupy import cuda
 
 from academy.backends.device import bind, uploaded
-from academy.backends.gpu import GpuDevice, runtime
-from academy.problems.base import Arguments, Array, Case, KernelProblem, buffers
+from academy.backends.gpu import GpuDevice, card_turn, runtime
+from academy.problems.base import Arguments, Array, BaselineCall, Case, KernelProblem, buffers
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 5, 41, 0.5
 #: More than the host needs to notice that the device is idle and to record another event.
@@ -36,14 +36,14 @@ def time_contenders(
         pristine = stack.enter_context(uploaded(device, written))
         evictor = stack.enter_context(_scratch(device, 4 * l2_bytes))
 
-        def baseline() -> Callable[[], None]:
+        def baseline() -> BaselineCall:
             if library_call := problem.baseline(case, placed):
                 return library_call
             size = problem.traffic(case) // 2
             source, target = (stack.enter_context(_scratch(device, size)) for _ in range(2))
             return lambda: _copy(device, target, source, size)
 
-        def run(call: Callable[[], None]) -> float:
+        def run(call: BaselineCall) -> tuple[float, Mapping[str, int]]:
             for name, buffer in written.items():
                 _copy(device, int(placed[name]), int(pristine[name]), buffer.data.nbytes)
             # This also keeps the card busy while the host prepares the launch.
@@ -56,21 +56,26 @@ def time_contenders(
         ]
         for call in calls:
             run(call)
+        # Not before: a library's first call may spend seconds loading and choosing kernels.
+        stack.enter_context(card_turn())
         rounds: list[list[float]] = []
         deadline = time.monotonic() + _ENOUGH_SECONDS
         while len(rounds) + 1 < (_MOST_ROUNDS if time.monotonic() < deadline else _FEWEST_ROUNDS):
-            rounds.append([run(call) for call in calls])
+            rounds.append([run(call)[0] for call in calls])
         samples, outputs = [], []
         for position, call in enumerate(calls):
-            samples.append([*(seconds[position] for seconds in rounds), run(call)])
-            outputs.append({n: device.download(int(placed[n]), b.data) for n, b in written.items()})
+            last, own = run(call)
+            samples.append([*(seconds[position] for seconds in rounds), last])
+            at = {**placed, **own}
+            outputs.append({n: device.download(int(at[n]), b.data) for n, b in written.items()})
         return samples, outputs
 
 
-def _seconds(device: GpuDevice, call: Callable[[], None]) -> float:
+def _seconds(device: GpuDevice, call: BaselineCall) -> tuple[float, Mapping[str, int]]:
+    """Also where the call left outputs of its own."""
     start, stream_done, device_done = cuda.Event(), cuda.Event(), cuda.Event()
     start.record()
-    call()
+    own = call() or {}
     stream_done.record()
     device.synchronize()
     device_done.record()
@@ -78,7 +83,7 @@ def _seconds(device: GpuDevice, call: Callable[[], None]) -> float:
     on_stream = float(cuda.get_elapsed_time(start, stream_done)) / 1e3
     on_device = float(cuda.get_elapsed_time(start, device_done)) / 1e3
     # The first is exact; the second also counts work that was left on other streams.
-    return max(on_stream, on_device - _WAKE_UP_SECONDS)
+    return max(on_stream, on_device - _WAKE_UP_SECONDS), own
 
 
 def _copy(device: GpuDevice, target: int, source: int, size: int) -> None:

@@ -1,5 +1,6 @@
 """Building an answer: the user's file, inside its problem's wrapper. This is the `build` check."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from academy.backends import Card
 from academy.course import Exercise, include_dir
 from academy.course.files import read_bytes
 from academy.grading.includes import forbidden_headers
+from academy.grading.needs import HOPPER
 from academy.problems import find_problem
 from academy.problems.base import KernelProblem, Problem
 from academy.simulator import simulator_target
@@ -19,6 +21,7 @@ from academy.toolchain import (
     cache,
     find_compiler,
     gpu_target,
+    hopper_target,
     include_line,
 )
 
@@ -66,7 +69,14 @@ class Answer:
 
     def build_for_card(self, card: Card) -> Build:
         program = not isinstance(self.problem, KernelProblem)
+        if HOPPER in self.exercise.needs:
+            return self._build(hopper_target(program=program), compiler_for(card))
         return self._build(gpu_target(card.arch, program=program), compiler_for(card))
+
+    def build_without_running(self) -> Build:
+        """Where an exercise's needs are missing, its learner still gets the compiler's errors."""
+        program = not isinstance(self.problem, KernelProblem)
+        return self._build(hopper_target(program=program), find_compiler())
 
     def _build(self, target: Target, compiler: Compiler) -> Build:
         def compile_(file: Path) -> Build:
@@ -75,7 +85,7 @@ class Answer:
         problem, source = self.problem, self.source.resolve()
         read_bytes(source)
         if isinstance(problem, KernelProblem):
-            wrapper = _wrapper_file(problem, source)
+            wrapper = generated_source(os.fsdecode(include_line(source)) + problem.wrapper)
             try:
                 built = compile_(wrapper)
             except CompileError as error:
@@ -104,8 +114,9 @@ def compiler_for(card: Card) -> Compiler:
     return find_compiler(12 if card.cuda_major == 12 else None)
 
 
-def _wrapper_file(problem: KernelProblem, source: Path) -> Path:
-    text = _PRELUDE.encode() + include_line(source) + problem.wrapper.encode()
+def generated_source(code: str) -> Path:
+    """A file that holds `code`, which may use ACADEMY_EXPORT and `academy_guarded`."""
+    text = os.fsencode(_PRELUDE + code)
 
     def write(scratch: Path) -> Path:
         (scratch / "wrapper").write_bytes(text)

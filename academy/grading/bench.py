@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from statistics import median
@@ -13,15 +13,16 @@ from academy import __version__
 from academy.backends import Card
 from academy.backends.device import CallError
 from academy.backends.worker import Worker, WorkerEndedError
-from academy.course import Exercise, content_dir
-from academy.grading.answer import Answer
+from academy.course import Exercise, content_dir, include_dir
+from academy.grading.answer import Answer, compiler_for, generated_source
 from academy.grading.background import in_parallel
 from academy.grading.compare import Trial, compare, draw
 from academy.grading.exercise import fresh_seed
+from academy.grading.needs import missing_needs
 from academy.grading.on_gpu import GPU_LIMITS, fit, time_on_gpu
 from academy.problems import find_problem
 from academy.problems.base import COPY_BASELINE, KernelProblem
-from academy.toolchain import CompileError
+from academy.toolchain import CompileError, build, gpu_target
 
 
 class SolutionError(Exception):
@@ -45,7 +46,7 @@ class Result:
 
 def can_bench(exercise: Exercise, card: Card) -> bool:
     timed = "speed" in find_problem(exercise.problem).checks
-    return timed and card.arch >= (exercise.min_arch or 0)
+    return timed and card.arch >= (exercise.min_arch or 0) and not missing_needs(exercise, card)
 
 
 def bench(exercises: Sequence[Exercise], card: Card) -> Iterator[Result]:
@@ -58,11 +59,14 @@ def bench(exercises: Sequence[Exercise], card: Card) -> Iterator[Result]:
         for name, group in groupby(exercises, key=lambda exercise: exercise.problem):
             problem, members = find_problem(name), list(group)
             assert isinstance(problem, KernelProblem)
+            baseline = _build_baseline(problem, card)
             for case in problem.bench_cases:
                 trial = draw(problem, fit(problem, case, free_bytes), seed)
-                headline = trial.case == problem.bench_cases[0]
+                headline = trial.case in problem.bench_cases[: problem.headlines]
                 for exercise in members:
-                    yield _measure(worker, exercise, libraries[exercise], trial, headline)
+                    yield _measure(
+                        worker, exercise, [libraries[exercise], baseline], trial, headline
+                    )
 
 
 def to_json(results: Sequence[Result], card: Card) -> dict[str, Any]:
@@ -83,23 +87,32 @@ def _build(exercise: Exercise, card: Card) -> Path:
         raise SolutionError(f"{exercise.name} does not build:\n{error.log}") from error
 
 
+def _build_baseline(problem: KernelProblem, card: Card) -> Path | None:
+    if problem.baseline_source is None:
+        return None
+    unit = generated_source(problem.baseline_source + problem.wrapper)
+    target = gpu_target(card.arch, program=False)
+    return build(unit, target, include_dirs=[include_dir()], compiler=compiler_for(card)).path
+
+
 def _measure(
-    worker: Worker, exercise: Exercise, library: Path, trial: Trial, headline: bool
+    worker: Worker, exercise: Exercise, builds: list[Path | None], trial: Trial, headline: bool
 ) -> Result:
     problem, case = trial.problem, trial.case
+    baseline = problem.baseline_at(case)
     try:
-        samples, outputs = time_on_gpu(worker, trial, [library, None])
+        samples, outputs = time_on_gpu(worker, trial, builds)
     except (CallError, WorkerEndedError) as error:
         raise SolutionError(f"{exercise.name} at {case}: the call {error}.") from error
-    for name, arrays in zip([exercise.name, problem.baseline_name], outputs, strict=True):
+    for name, arrays in zip([exercise.name, baseline], outputs, strict=True):
         if name != COPY_BASELINE and (difference := compare(trial, arrays)):
             raise SolutionError(f"{name} is wrong at {case}: {difference[0]}")
     seconds, baseline_seconds = map(median, samples)
     return Result(
         exercise=exercise.name,
-        case=", ".join(f"{name}={size}" for name, size in case.sizes.items()),
+        case=str(replace(case, scalars={})),
         seconds=seconds,
-        baseline=problem.baseline_name,
+        baseline=baseline,
         baseline_seconds=baseline_seconds,
         ratio=baseline_seconds / seconds,
         headline=headline,

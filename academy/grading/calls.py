@@ -57,7 +57,7 @@ def simulate_calls(
                 "something is kept between calls: look for a static or __device__ variable.",
             )
     if outcome.cases_passed == len(trials) and not debug:
-        outcome.metrics = measure(trials[-1], report.launches)
+        outcome.metrics = measure(trials[-1], report.launches, report.calls, report.operations)
     return outcome
 
 
@@ -82,12 +82,13 @@ def simulate_trials(
                 outcome.kernels.update(launch.kernel for launch in report.launches)
                 if outcome.final_finding:
                     raise WrongAnswerError("the simulator stopped.")
-                if not report.launches:
-                    raise WrongAnswerError("no kernel was launched.")
-                _check_streams(report, reply["stream"])
+                if trial.problem.on_stream:
+                    _check_streams(report, reply["stream"])
                 if difference := compare(trial, reply["arrays"]):
                     raise WrongAnswerError(*difference)
                 _check_work_on_device(trial, report)
+                if objection := trial.problem.review(trial.case, report):
+                    raise WrongAnswerError(objection)
             if outcome.failure or outcome.final_finding:
                 break
     return outcome, report
@@ -117,6 +118,8 @@ def judging(outcome: Outcome, worker: Worker, case: Case) -> Iterator[None]:
 
 
 def _check_streams(report: Report, stream: int) -> None:
+    if not report.launches:
+        raise WrongAnswerError("no kernel was launched.")
     # Streams of the answer's own are left to the simulator, which sees whether they are joined.
     stray = [op for op in report.operations if op.stream == _DEFAULT_STREAM]
     if stray:
@@ -144,9 +147,18 @@ def _check_work_on_device(trial: Trial, report: Report) -> None:
             f"the kernels did {done:,} of the {needed:,} FLOPs that this case needs. "
             "The answer must be computed on the GPU, not on the host."
         )
+    if trial.problem.uses_host_memory:
+        return
+    calls = report.calls
     inputs = [b.data.nbytes for b in buffers(trial.arguments).values() if b.role == "in"]
-    if inputs and report.calls["bytes_to_host"] >= sum(inputs) and report.calls["bytes_to_device"]:
+    if inputs and calls["bytes_to_host"] >= sum(inputs) and calls["bytes_to_device"]:
         raise WrongAnswerError(
             "the inputs are copied to the host and something is copied back. "
+            "The answer must be computed on the GPU, not on the host."
+        )
+    # Where there is no arithmetic to count, kernels could just ferry the data to the host and back.
+    if not needed and calls["host_visible_allocations"] and calls["host_synchronizations"]:
+        raise WrongAnswerError(
+            "the call allocates memory that the host can read, and waits for the GPU. "
             "The answer must be computed on the GPU, not on the host."
         )

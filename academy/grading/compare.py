@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from academy.grading.verdict import Mismatch
-from academy.problems.base import Arguments, Array, Case, Expected, KernelProblem, buffers
+from academy.problems.base import Arguments, Array, Buffer, Case, Expected, KernelProblem, buffers
 
 #: Errors below this share of a typical value are rounding, not a wrong term.
 _ROUNDING = 0.02
@@ -35,17 +35,33 @@ def compare(trial: Trial, arrays: Mapping[str, Array]) -> tuple[str, Mismatch] |
         if buffer.role == "in" and name in arrays:
             changed = ~_same_bits(arrays[name], buffer.data)
             if changed.any():
-                mismatch = Mismatch(name, arrays[name], buffer.data, changed)
+                mismatch = Mismatch(name, _plain(arrays[name]), _plain(buffer.data), changed)
                 return f"the input `{name}` was changed: {_first(mismatch)}.", mismatch
+    outputs = trial.problem.canonical(trial.arguments, arrays)
     for name, expected in trial.expected.items():
-        wrong = ~_close(arrays[name], expected.value, expected.tolerance)
+        got = _plain(outputs[name])
+        wrong = ~_close(got, expected.value, expected.tolerance)
         if wrong.any():
-            kept = _same_bits(arrays[name], buffers(trial.arguments)[name].data)[wrong].all()
-            mismatch = Mismatch(name, arrays[name], expected.value, wrong, unwritten=bool(kept))
+            kept = _kept(outputs[name], buffers(trial.arguments).get(name), wrong)
+            mismatch = Mismatch(name, got, _plain(expected.value), wrong, unwritten=kept)
             count = f" ({np.count_nonzero(wrong):,} of {wrong.size:,} wrong)" * (wrong.size > 1)
             patterns = filter(None, [_where(wrong), _what(trial, mismatch)])
             return "\n".join([f"{_first(mismatch)}{count}.", *patterns]), mismatch
     return None
+
+
+def _plain(array: Array) -> Array:
+    """In a type whose differences neither wrap round nor round off, and which prints."""
+    if array.dtype.kind in "iub":
+        return array.astype(np.float64 if array.itemsize > 2 else np.float32)
+    return array if array.itemsize >= 4 else array.astype(np.float32)
+
+
+def _kept(got: Array, before: Buffer | None, wrong: Array) -> bool:
+    """Whether the wrong elements hold what they did before the call."""
+    if before is None or (got.shape, got.dtype) != (before.data.shape, before.data.dtype):
+        return False
+    return bool(_same_bits(got, before.data)[wrong].all())
 
 
 def _close(got: Array, value: Array, tolerance: Array) -> Array:
@@ -104,7 +120,7 @@ def _what(trial: Trial, mismatch: Mismatch) -> str | None:
             ):
                 return f"This is what comes out when {mistake.description}."
     typical = np.sqrt(np.mean(np.square(value[np.isfinite(value)])))
-    if np.abs(got - value)[wrong].max() < _ROUNDING * typical:
+    if np.any(tolerance) and np.abs(got - value)[wrong].max() < _ROUNDING * typical:
         return (
             "The values are close, but further off than rounding explains. "
             "Is something held in a narrower type, such as half or TF32?"

@@ -49,7 +49,7 @@ def description_flaws(course: Course, exercise: Exercise) -> Iterator[str]:
     try:
         problem = find_problem(exercise.problem)
         for budget in exercise.budgets:
-            find_metric(budget.metric)
+            find_metric(budget.metric, problem)
     except AcademyError as error:
         yield str(error)
         return

@@ -13,7 +13,7 @@ from academy.grading.background import in_background
 from academy.grading.calls import simulate_calls
 from academy.grading.checks import check_safety, faults, not_simulated, wrong_answer
 from academy.grading.metrics import NO_BUDGET, check_efficiency, find_metric
-from academy.grading.on_gpu import GpuOutcome, run_on_gpu
+from academy.grading.on_card import build_check, build_for_card, grade_on_card_alone, run_on_card
 from academy.grading.outcome import Outcome, distinct
 from academy.grading.programs import run_program_cases
 from academy.grading.verdict import Check, Status, Verdict
@@ -31,25 +31,27 @@ def grade_exercise(
 ) -> Verdict:
     """Grade `source` as an answer to `exercise`, on fresh inputs unless `seed` repeats some."""
     chosen = choose_backend(backend)
-    for budget in exercise.budgets:
-        find_metric(budget.metric)
     answer = Answer(exercise, source.resolve())
+    for budget in exercise.budgets:
+        find_metric(budget.metric, answer.problem)
     seed = fresh_seed() if seed is None else seed
     verdict = Verdict(exercise.name, "failed", answer.source, chosen.name, seed)
     try:
-        verdict = _grade(answer, chosen.card, seed, verdict)
+        grade = grade_on_card_alone if exercise.needs else _grade
+        verdict = grade(answer, chosen.card, seed, verdict)
     except CompileError as error:
         waiting = [Check(name, "skipped", "Waits for the build.") for name in answer.problem.checks]
         return replace(verdict, checks=(Check("build", "failed", error.log), *waiting[1:]))
     checks = tuple(check for check in verdict.checks if check.name in answer.problem.checks)
-    return replace(verdict, checks=checks, status=_status(checks))
+    return replace(verdict, checks=checks, status=_status(exercise, checks))
 
 
-def _status(checks: tuple[Check, ...]) -> Status:
+def _status(exercise: Exercise, checks: tuple[Check, ...]) -> Status:
     if any(check.status == "failed" for check in checks):
         return "failed"
-    # Speed alone may go unjudged: most machines have no card.
-    unjudged = any(check.status == "skipped" and check.name != "speed" for check in checks)
+    # Most machines have no card, and the simulator runs no exercise that has needs.
+    excused = ("speed", "safety") if exercise.needs else ("speed",)
+    unjudged = any(check.status == "skipped" and check.name not in excused for check in checks)
     return "skipped" if unjudged else "passed"
 
 
@@ -57,7 +59,7 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
     no_gpu = _why_not_on_card(answer.exercise, card)
     card = None if no_gpu else card
     debugging = in_background(lambda: _simulate(answer, seed, debug=True))
-    card_builds = in_background(lambda: _build_for_card(answer, card)) if card else None
+    card_builds = in_background(lambda: build_for_card(answer, card)) if card else None
     try:
         built, optimised = _simulate(answer, seed, debug=False)
     finally:
@@ -73,7 +75,7 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
     # A kernel that is known to be faulty stays off the card, where it could hang a desktop.
     if card and card_builds and not (optimised.failure or debug.failure or faults(findings)):
         try:
-            runs[f", on the {card.name}"] = gpu = _on_card(answer, *card_builds.result(), seed)
+            runs[f", on the {card.name}"] = gpu = run_on_card(answer, *card_builds.result(), seed)
             speed = gpu.speed or speed
         except AcademyError as error:
             speed = Check("speed", "skipped", f"The {card.name} could not be used. {error}")
@@ -102,9 +104,8 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
         efficiency = replace(efficiency, message=NO_BUDGET)
     if optimised.metrics and isinstance(problem := answer.problem, KernelProblem):
         budgets = answer.exercise.budgets
-        efficiency = check_efficiency(budgets, optimised.metrics, problem.budget_case)
-    warnings = f", with warnings:\n{built.warnings}" if built.warnings else "."
-    checks = (Check("build", "passed", f"Compiles{warnings}"), correctness, safety, efficiency)
+        efficiency = check_efficiency(budgets, optimised.metrics, problem.budget_case, problem)
+    checks = (build_check(built), correctness, safety, efficiency)
     return replace(
         verdict, checks=(*checks, speed), findings=tuple(findings), metrics=optimised.metrics
     )
@@ -123,25 +124,6 @@ def _simulate(answer: Answer, seed: int, *, debug: bool) -> tuple[Build, Outcome
     if isinstance(problem, KernelProblem):
         return built, simulate_calls(problem, answer.source, built.path, seed, debug=debug)
     return built, run_program_cases(problem, answer.source, built.path, seed, debug=debug)
-
-
-def _build_for_card(answer: Answer, card: Card) -> tuple[Path, Path | None]:
-    """The answer's build, and the solution's where the answer is timed against it."""
-    exercise, library = answer.exercise, answer.build_for_card(card).path
-    if exercise.speed is None or "speed" not in answer.problem.checks:
-        return library, None
-    try:
-        return library, Answer(exercise, exercise.solution).build_for_card(card).path
-    except CompileError as error:
-        raise AcademyError(f"The solution does not build for it:\n{error.log}") from error
-
-
-def _on_card(answer: Answer, built: Path, solution: Path | None, seed: int) -> GpuOutcome:
-    problem = answer.problem
-    if isinstance(problem, KernelProblem):
-        return run_on_gpu(problem, built, solution, answer.exercise.speed, seed)
-    outcome = run_program_cases(problem, answer.source, built, seed, on_gpu=True)
-    return GpuOutcome(outcome.cases_passed, outcome.failure, kernels_known=False)
 
 
 def _kernels_in(built: Build) -> set[str]:

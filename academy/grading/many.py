@@ -13,6 +13,7 @@ from academy.course.files import read_bytes
 from academy.grading.background import in_parallel
 from academy.grading.exercise import fresh_seed, grade_exercise
 from academy.grading.includes import included_files
+from academy.grading.needs import missing_needs
 from academy.grading.verdict import Verdict
 
 
@@ -69,7 +70,8 @@ def verdict_key(exercise: Exercise, source: Path, backend: Backend) -> str:
     """A fingerprint of everything that a verdict depends on, apart from the seed."""
     files = [f for top in (source, exercise.solution) for f in included_files(top, [include_dir()])]
     contents = [(str(file), read_bytes(file)) for file in files]
-    parts = (contents, exercise, backend.card, _grader_digest())
+    missing = missing_needs(exercise, backend.card)
+    parts = (contents, exercise, backend.card, missing, _grader_digest())
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
@@ -78,7 +80,8 @@ def _may_change(verdict: Verdict, exercise: Exercise, backend: Backend) -> bool:
     if backend.card is None or backend.card.arch < (exercise.min_arch or 0):
         return False
     unmet = [check.name for check in verdict.checks if check.status != "passed"]
-    return unmet == ["speed"]
+    # The simulator never runs an exercise that has needs.
+    return unmet == (["safety", "speed"] if exercise.needs else ["speed"])
 
 
 @functools.cache

@@ -2,82 +2,96 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from academy.course import Budget
 from academy.course.model import suggestion
 from academy.errors import AcademyError
 from academy.grading.compare import Trial
 from academy.grading.verdict import Check
-from academy.problems.base import Case, buffers
+from academy.problems.base import Case, KernelProblem, Problem, buffers
+from academy.problems.work import Metric as Metric
+from academy.problems.work import Work as Work
+from academy.problems.work import moved as moved
+from academy.problems.work import ratio
+from academy.problems.work import total as total
 from academy.simulator.counters import WIDTHS
-from academy.simulator.records import Counters, Launch
+from academy.simulator.records import Counters, Launch, Operation
 
 _BYTES_PER_FULL_REQUEST = 32 * 4
 
 NO_BUDGET = "This exercise sets no budget."
 
 
-@dataclass(frozen=True)
-class Work:
-    """The counters of one call, summed over its launches."""
-
-    counted: Counter[str]
-    #: The counters of each input array.
-    inputs: Sequence[Counter[str]]
-    #: What the problem needs, however much the answer did.
-    needed_flops: int
-
-
-@dataclass(frozen=True)
-class Metric:
-    label: str
-    measure: Callable[[Work], float]
-    is_share: bool = False
-
-    def show(self, value: float) -> str:
-        if self.is_share:
-            return f"{100 * value:.3g}%"
-        return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
-
-
-def total(counters: Sequence[Counters]) -> Counter[str]:
-    return sum(map(Counter, counters), Counter())
-
-
-def moved(counted: Counter[str], *groups: str) -> int:
-    """The bytes of groups such as `global_load`, over every width."""
-    return sum(counted[f"{group}_bytes_{width}"] for group in groups for width in WIDTHS)
-
-
-def _ratio(part: float, whole: float) -> float:
-    return part / whole if whole else 0.0
-
-
 def _wide_share(counted: Counter[str], group: str) -> float:
-    return _ratio(counted[f"{group}_bytes_16"], moved(counted, group))
+    return ratio(counted[f"{group}_bytes_16"], moved(counted, group))
 
 
-def _sectors_per_request(work: Work) -> float:
-    requests = moved(work.counted, "global_load") / _BYTES_PER_FULL_REQUEST
-    return _ratio(work.counted["global_load_sectors"], requests)
+def _sectors_per_request(direction: str) -> Callable[[Work], float]:
+    def measure_(work: Work) -> float:
+        requests = moved(work.counted, f"global_{direction}") / _BYTES_PER_FULL_REQUEST
+        return ratio(work.counted[f"global_{direction}_sectors"], requests)
+
+    return measure_
 
 
-def _global_bytes_per_flop(work: Work) -> float:
-    plain = moved(work.counted, "global_load", "global_store")
-    return _ratio(plain + work.counted["global_atomic_bytes"], work.needed_flops)
+def _global_bytes(work: Work) -> int:
+    return moved(work.counted, "global_load", "global_store") + work.counted["global_atomic_bytes"]
+
+
+def _input_passes(work: Work) -> float:
+    """The first array is the input. Reading back an output or a scratch array is a pass too."""
+    if not work.roles:
+        return 0.0
+    first, *others = work.roles
+    beside = work.loaded(*(name for name in others if work.roles[name] == "in"))
+    return ratio(moved(work.counted, "global_load") - beside, work.array_bytes[first])
+
+
+def _output_passes(work: Work) -> float:
+    written = moved(work.counted, "global_store") + work.counted["global_atomic_bytes"]
+    return ratio(written, sum(work.array_bytes[n] for n, r in work.roles.items() if r != "in"))
+
+
+def _bytes_per_access(work: Work) -> float:
+    groups = ("global_load", "global_store")
+    accesses = sum(work.counted[f"{g}_bytes_{width}"] / width for g in groups for width in WIDTHS)
+    return ratio(moved(work.counted, *groups), accesses)
+
+
+def _shared_conflict_share(work: Work) -> float:
+    conflicts, wavefronts = (
+        work.counted[f"shared_load_{name}"] + work.counted[f"shared_store_{name}"]
+        for name in ("bank_conflicts", "wavefronts")
+    )
+    return ratio(conflicts, wavefronts)
+
+
+def _calls(name: str) -> Callable[[Work], float]:
+    return lambda work: work.calls[name]
 
 
 def _share(part: str, *whole: str) -> Callable[[Work], float]:
-    return lambda work: _ratio(work.counted[part], sum(work.counted[name] for name in whole))
+    return lambda work: ratio(work.counted[part], sum(work.counted[name] for name in whole))
 
 
 METRICS = {
-    "sectors_per_request": Metric("Sectors per global load request", _sectors_per_request),
-    "global_bytes_per_flop": Metric("Global bytes per FLOP", _global_bytes_per_flop),
+    "sectors_per_request": Metric("Sectors per global load request", _sectors_per_request("load")),
+    "store_sectors_per_request": Metric(
+        "Sectors per global store request", _sectors_per_request("store")
+    ),
+    "global_bytes_per_flop": Metric(
+        "Global bytes per FLOP", lambda work: ratio(_global_bytes(work), work.needed_flops)
+    ),
+    "traffic_ratio": Metric(
+        "Global bytes moved, over the fewest possible",
+        lambda work: ratio(_global_bytes(work), work.needed_bytes),
+    ),
+    "input_passes": Metric("Passes over the input", _input_passes),
+    "output_passes": Metric("Writes to global memory, per byte of output", _output_passes),
+    "bytes_per_access": Metric("Bytes per global access", _bytes_per_access),
     "shared_bytes_per_flop": Metric(
         "Shared bytes loaded per FLOP",
-        lambda work: _ratio(moved(work.counted, "shared_load"), work.needed_flops),
+        lambda work: ratio(moved(work.counted, "shared_load"), work.needed_flops),
     ),
     "local_bytes": Metric(
         "Bytes through local memory", lambda work: moved(work.counted, "local_load", "local_store")
@@ -97,6 +111,9 @@ METRICS = {
         _share("shared_load_bank_conflicts_16", "shared_load_wavefronts_16"),
         is_share=True,
     ),
+    "shared_conflict_share": Metric(
+        "Shared-memory wavefronts that are bank conflicts", _shared_conflict_share, is_share=True
+    ),
     "overlapped_flop_share": Metric(
         "FLOPs overlapped with a copy",
         _share("overlapped_flops", "flops", "tensor_flops"),
@@ -105,26 +122,48 @@ METRICS = {
     "tensor_flop_share": Metric(
         "FLOPs on tensor cores", _share("tensor_flops", "tensor_flops", "flops"), is_share=True
     ),
+    "launches": Metric("Kernel launches", lambda work: len(work.launches)),
+    "allocations": Metric("Allocations", _calls("allocations")),
+    "scratch_bytes": Metric("Bytes of scratch memory", _calls("peak_bytes")),
+    "bytes_to_host": Metric("Bytes copied to the host", _calls("bytes_to_host")),
 }
 
 
-def find_metric(name: str) -> Metric:
-    if name not in METRICS:
-        advice = suggestion(name, METRICS) or f" The metrics are {', '.join(METRICS)}."
+def metrics_of(problem: Problem | None) -> dict[str, Metric]:
+    return {**METRICS, **(problem.metrics if isinstance(problem, KernelProblem) else {})}
+
+
+def find_metric(name: str, problem: Problem | None = None) -> Metric:
+    known = metrics_of(problem)
+    if name not in known:
+        advice = suggestion(name, known) or f" The metrics are {', '.join(known)}."
         raise AcademyError(f"There is no budget metric named '{name}'.{advice}")
-    return METRICS[name]
+    return known[name]
 
 
-def measure(trial: Trial, launches: Sequence[Launch]) -> dict[str, float]:
-    arrays = [array for launch in launches for array in launch.arrays if array.space == "global"]
-    inputs = [
-        total([array.counters for array in arrays if array.name == name])
-        for name, buffer in buffers(trial.arguments).items()
-        if buffer.role == "in"
-    ]
-    counted = total([launch.counters for launch in launches])
-    work = Work(counted, inputs, trial.problem.flops(trial.case))
-    return {name: metric.measure(work) for name, metric in METRICS.items()}
+def measure(
+    trial: Trial,
+    launches: Sequence[Launch],
+    calls: Counters | None = None,
+    operations: Sequence[Operation] = (),
+) -> dict[str, float]:
+    touched = [array for launch in launches for array in launch.arrays if array.space == "global"]
+    given = buffers(trial.arguments)
+    arrays = {name: total([a.counters for a in touched if a.name == name]) for name in given}
+    work = Work(
+        counted=total([launch.counters for launch in launches]),
+        inputs=[arrays[name] for name, buffer in given.items() if buffer.role == "in"],
+        needed_flops=trial.problem.flops(trial.case),
+        needed_bytes=trial.problem.traffic(trial.case),
+        sizes=trial.case.sizes,
+        arrays=arrays,
+        array_bytes={name: buffer.data.nbytes for name, buffer in given.items()},
+        roles={name: buffer.role for name, buffer in given.items()},
+        launches=launches,
+        calls=Counter(calls),
+        operations=operations,
+    )
+    return {name: metric.measure(work) for name, metric in metrics_of(trial.problem).items()}
 
 
 def is_met(budget: Budget, metrics: Mapping[str, float]) -> bool:
@@ -134,18 +173,25 @@ def is_met(budget: Budget, metrics: Mapping[str, float]) -> bool:
     )
 
 
-def check_efficiency(budgets: Sequence[Budget], metrics: Mapping[str, float], case: Case) -> Check:
+def check_efficiency(
+    budgets: Sequence[Budget],
+    metrics: Mapping[str, float],
+    case: Case,
+    problem: Problem | None = None,
+) -> Check:
     if not budgets:
         return Check("efficiency", "passed", NO_BUDGET)
     missed = [budget for budget in budgets if not is_met(budget, metrics)]
-    lines = [f"{describe_budget(budget, metrics)}\n{budget.why.strip()}" for budget in missed]
-    lines = lines or [describe_budget(budget, metrics) for budget in budgets]
+    lines = [f"{describe_budget(b, metrics, problem)}\n{b.why.strip()}" for b in missed]
+    lines = lines or [describe_budget(budget, metrics, problem) for budget in budgets]
     message = "\n".join([*lines, f"Measured at {case}."])
     return Check("efficiency", "failed" if missed else "passed", message)
 
 
-def describe_budget(budget: Budget, metrics: Mapping[str, float]) -> str:
-    metric = METRICS[budget.metric]
+def describe_budget(
+    budget: Budget, metrics: Mapping[str, float], problem: Problem | None = None
+) -> str:
+    metric = find_metric(budget.metric, problem)
     bounds = [("at least", budget.min), ("at most", budget.max)]
     limits = " and ".join(f"{word} {metric.show(v)}" for word, v in bounds if v is not None)
     return f"{metric.label}: {metric.show(metrics[budget.metric])} (budget: {limits})."

@@ -16,12 +16,14 @@ from academy.grading.compare import Trial, compare, draw
 from academy.grading.outcome import Outcome
 from academy.grading.speed import Timings, check_speed
 from academy.grading.verdict import Check
-from academy.problems.base import Array, Case, KernelProblem
+from academy.problems.base import COPY_BASELINE, Array, Case, KernelProblem
 from academy.simulator import demangle
 
 GPU_LIMITS = ProcessLimits(seconds=120)
 #: For evicting L2, and for cuBLAS's workspace.
 _SPARE_BYTES = 512 << 20
+#: The others need PyTorch or a long build, and are left to `academy bench`.
+_QUICK_BASELINES = (COPY_BASELINE, "cuBLAS", "cuSPARSE")
 
 _CARD_IN_USE = threading.Lock()
 #: A full-size reference takes seconds, and the exercises of one problem come one after another.
@@ -36,9 +38,18 @@ class GpuOutcome(Outcome):
 
 
 def run_on_gpu(
-    problem: KernelProblem, library: Path, solution: Path | None, goal: float | None, seed: int
+    problem: KernelProblem,
+    library: Path,
+    solution: Path | None,
+    goal: float | None,
+    seed: int,
+    *,
+    fenced: bool = False,
 ) -> GpuOutcome:
-    """`solution` is the build whose speed, times `goal`, the answer must reach."""
+    """`solution` is the build whose speed, times `goal`, the answer must reach.
+
+    `fenced` looks for stray stores, in an answer that the simulator has not checked.
+    """
     outcome = GpuOutcome()
     small = draw_all(problem, problem.cases, seed)
     with Worker(GPU_LIMITS) as worker:
@@ -49,7 +60,9 @@ def run_on_gpu(
             timed, *large = [_draw_full_size(problem, case, seed) for case in cases]
             for trial in [*small, *large]:
                 with judging(outcome, worker, trial.case):
-                    reply = worker.request("call", path=str(library), arguments=trial.arguments)
+                    reply = worker.request(
+                        "call", path=str(library), arguments=trial.arguments, fenced=fenced
+                    )
                     _require_right(trial, reply["arrays"])
                 if outcome.failure:
                     return outcome
@@ -65,7 +78,7 @@ def run_on_gpu(
 def fit(problem: KernelProblem, case: Case, free_bytes: int) -> Case:
     """The case, shrunk until it fits: timing holds a second copy of the outputs, and more."""
     while 3 * problem.traffic(case) > max(free_bytes - _SPARE_BYTES, 16 << 20):
-        case = case.halved()
+        case = case.halved(problem.fixed_sizes)
     return case
 
 
@@ -76,7 +89,7 @@ def time_on_gpu(
     reply = worker.request(
         "time",
         problem=trial.problem.name,
-        case={"sizes": trial.case.sizes, "scalars": trial.case.scalars},
+        case=vars(trial.case),
         arguments=trial.arguments,
         contenders=[path and str(path) for path in contenders],
     )
@@ -92,8 +105,9 @@ def _time(
     worker: Worker, trial: Trial, library: Path, solution: Path | None, goal: float | None
 ) -> Check:
     builds = {"answer": library, **({"solution": solution} if solution else {})}
+    baseline = [None] if trial.problem.baseline_at(trial.case) in _QUICK_BASELINES else []
     try:
-        samples, outputs = time_on_gpu(worker, trial, [*builds.values(), None])
+        samples, outputs = time_on_gpu(worker, trial, [*builds.values(), *baseline])
     except AcademyError:
         # cuBLAS may be missing, and no verdict depends on it.
         samples, outputs = time_on_gpu(worker, trial, [*builds.values()])

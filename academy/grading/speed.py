@@ -10,6 +10,8 @@ from academy.problems.base import COPY_BASELINE, Case, KernelProblem
 
 #: Rounds whose middle half spreads wider than this cannot settle a close call.
 _NOISE = 0.05
+#: FLOPs per byte below which memory limits any card, so that GB/s is the rate that tells.
+_RIDGE = 10
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,12 @@ class Timings:
     baseline: Sequence[float] = ()
 
 
+def is_memory_bound(flops: int, moved_bytes: int, baseline: str) -> bool:
+    return baseline == COPY_BASELINE or flops < _RIDGE * moved_bytes
+
+
 def describe_rate(flops: int, moved_bytes: int, seconds: float, baseline: str) -> str:
-    if baseline == COPY_BASELINE:
+    if is_memory_bound(flops, moved_bytes, baseline):
         return f"{moved_bytes / seconds / 1e9:,.0f} GB/s"
     teraflops = flops / seconds / 1e12
     return f"{teraflops:.0f} TFLOP/s" if teraflops >= 100 else f"{teraflops:#.3g} TFLOP/s"
@@ -30,11 +36,10 @@ def describe_rate(flops: int, moved_bytes: int, seconds: float, baseline: str) -
 
 def check_speed(problem: KernelProblem, case: Case, timings: Timings, goal: float | None) -> Check:
     seconds = float(np.median(timings.answer))
-    figures = describe_rate(
-        problem.flops(case), problem.traffic(case), seconds, problem.baseline_name
-    )
+    baseline = problem.baseline_at(case)
+    figures = describe_rate(problem.flops(case), problem.traffic(case), seconds, baseline)
     if timings.baseline:
-        figures += f", {np.median(timings.baseline) / seconds:.1%} of {problem.baseline_name},"
+        figures += f", {np.median(timings.baseline) / seconds:.1%} of {baseline},"
     figures += f" at {case}."
     if goal is None:
         return Check("speed", "passed", f"{figures} This exercise sets no goal.")

@@ -1,12 +1,17 @@
 """What the grader needs to know about an operation, whichever exercise sets it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from academy.problems.work import Metric
+    from academy.simulator.records import Report
 
 Array: TypeAlias = NDArray[Any]
 Scalar: TypeAlias = "np.number[Any]"
@@ -22,10 +27,13 @@ class Case:
 
     sizes: Mapping[str, int]
     scalars: Mapping[str, float] = field(default_factory=dict)
+    #: A kind of input, such as "large logits", for `arguments` to draw.
+    variant: str = ""
 
     def __str__(self) -> str:
         sizes = [f"{name}={size}" for name, size in self.sizes.items()]
-        return ", ".join(sizes + [f"{name}={value:g}" for name, value in self.scalars.items()])
+        scalars = [f"{name}={value:g}" for name, value in self.scalars.items()]
+        return ", ".join(filter(None, [*sizes, *scalars, self.variant]))
 
     def __hash__(self) -> int:
         return hash(str(self))
@@ -35,9 +43,10 @@ class Case:
         """How a message about this case begins."""
         return f"At {self}"
 
-    def halved(self) -> "Case":
-        """The case at half of each size, with odd sizes still odd."""
-        return replace(self, sizes={name: n // 2 | n % 2 for name, n in self.sizes.items()})
+    def halved(self, fixed: Collection[str] = ()) -> "Case":
+        """The case at half of each size that is not `fixed`, with odd sizes still odd."""
+        sizes = {name: n if name in fixed else n // 2 | n % 2 for name, n in self.sizes.items()}
+        return replace(self, sizes=sizes)
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,8 @@ class Buffer:
 Arguments: TypeAlias = Mapping[str, "Buffer | Scalar"]
 #: The same once uploaded, with a device address in place of each buffer.
 DeviceArguments: TypeAlias = Mapping[str, "int | Scalar"]
+#: A library's answer. It writes the outputs in place, or returns the address of its own for each.
+BaselineCall: TypeAlias = Callable[[], Mapping[str, int] | None]
 
 
 @dataclass(frozen=True)
@@ -90,9 +101,23 @@ class KernelProblem(ABC):
     budget_case: Case
     #: Full size, for the GPU alone. The first is the one that the speed check times.
     full_cases: Sequence[Case]
-    #: Timed by `academy bench`. The first is the headline.
+    #: The sizes that keep their value when a full-size case shrinks to fit a small card.
+    fixed_sizes: tuple[str, ...] = ()
+    #: Timed by `academy bench`. The first `headlines` of them carry a target.
     bench_cases: Sequence[Case]
+    headlines = 1
     baseline_name: str = COPY_BASELINE
+    #: C++ that defines the `signature` by calling a library, where `baseline` cannot reach it.
+    baseline_source: str | None = None
+
+    #: Budget metrics of this problem alone, beside those of `grading/metrics.py`.
+    metrics: "Mapping[str, Metric]" = MappingProxyType({})
+    #: Where the simulator cannot run the answer: PTX that it must hold, with advice for each.
+    instructions: Mapping[str, str] = MappingProxyType({})
+    #: False where the signature has no stream, or need launch no kernel on it.
+    on_stream = True
+    #: True where moving the data to the host and back is part of the task.
+    uses_host_memory = False
 
     @abstractmethod
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
@@ -113,9 +138,21 @@ class KernelProblem(ABC):
     def mistakes(self, arguments: Arguments) -> Iterator[Mistake]:
         return iter(())
 
-    def baseline(self, case: Case, arguments: DeviceArguments) -> Callable[[], None] | None:
+    def canonical(self, arguments: Arguments, arrays: Mapping[str, Array]) -> Mapping[str, Array]:
+        """The arrays after a call, in the form of `expected` where several forms are right."""
+        return arrays
+
+    def review(self, case: Case, report: "Report") -> str | None:
+        """What is wrong with how a call got its right values. It continues "At CASE: ..."."""
+        return None
+
+    def baseline(self, case: Case, arguments: DeviceArguments) -> BaselineCall | None:
         """A library's answer on CuPy's current stream. None: compare with a copy of `traffic`."""
         return None
+
+    def baseline_at(self, case: Case) -> str:
+        """The baseline's name, for a problem whose bench cases have different ones."""
+        return self.baseline_name
 
 
 class ProgramProblem(ABC):

@@ -3,8 +3,17 @@
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from academy.problems.base import EPSILON, Arguments, Array, Buffer, Case
+
+_POISON = {
+    "float64": 0x7FF8_0000_DEAD_DEAD,
+    "float32": 0x7FC0_DEAD,
+    "float16": 0x7EAD,
+    "bfloat16": 0x7FDE,
+    "float8_e4m3fn": 0xFF,
+}
 
 
 def matrix_cases(*shapes: tuple[int, int]) -> list[Case]:
@@ -20,9 +29,11 @@ def signed(rng: np.random.Generator, *shape: int) -> Array:
     return np.asarray(values * np.float32(3.5) + np.copysign(np.float32(0.25), values))
 
 
-def poisoned(*shape: int) -> Buffer:
-    """A pure float output, full of a NaN that no arithmetic produces."""
-    return Buffer(np.full(shape, 0x7FC0DEAD, dtype=np.uint32).view(np.float32), "out")
+def poisoned(*shape: int, dtype: DTypeLike = np.float32) -> Buffer:
+    """A pure output, full of a NaN that no arithmetic produces, or of an unlikely integer."""
+    dtype = np.dtype(dtype)
+    bits = _POISON.get(dtype.name, int.from_bytes(b"\xa5" * dtype.itemsize))
+    return Buffer(np.full(shape, bits, dtype=f"u{dtype.itemsize}").view(dtype), "out")
 
 
 def as_float64(arguments: Arguments, *names: str) -> list[Array]:

@@ -68,7 +68,9 @@ def profile_exercise(
         block,
         exercise,
         case=", ".join(f"{name}={size}" for name, size in trial.case.sizes.items()),
-        metrics=measure(trial, report.launches) if measured else {},
+        metrics=measure(trial, report.launches, report.calls, report.operations)
+        if measured
+        else {},
         budgets=exercise.budgets if measured and trial.case == problem.budget_case else (),
         failure=f"At {failure.case}: {failure.reason}" if failure else None,
         mismatch=failure.mismatch if failure else None,

@@ -8,7 +8,8 @@ from academy.course.files import read_text
 from academy.errors import AcademyError
 from academy.grading.bench import Result
 
-SHIPPED = Path(__file__).with_name("h100.json")
+#: One file for each module, so that each can be recorded again alone.
+SHIPPED = Path(__file__).with_name("h100")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,11 @@ class Recording:
 
 
 def load_results(path: Path | None = None) -> Recording:
-    """The recording in `path`, or the one that ships with the course."""
+    """The recording in a file or in a folder of them; by default, the one that ships."""
     path = path or SHIPPED
+    if files := sorted(path.glob("*.json")):
+        parts = [load_results(file) for file in files]
+        return Recording(parts[0].device, tuple(row for part in parts for row in part.results))
     names = [field.name for field in fields(Result)]
     try:
         data = json.loads(read_text(path))

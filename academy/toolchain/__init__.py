@@ -1,6 +1,14 @@
 """Finding nvcc, building with it, and the build cache."""
 
-from academy.toolchain.builds import Build, CompileError, Target, build, gpu_target, include_line
+from academy.toolchain.builds import (
+    Build,
+    CompileError,
+    Target,
+    build,
+    gpu_target,
+    hopper_target,
+    include_line,
+)
 from academy.toolchain.cache import cache_dir
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
 from academy.toolchain.resources import Resources, ptx_resources
@@ -16,6 +24,7 @@ __all__ = [
     "find_compiler",
     "find_host_compiler",
     "gpu_target",
+    "hopper_target",
     "include_line",
     "ptx_resources",
 ]

@@ -54,6 +54,13 @@ def gpu_target(arch: int, *, program: bool) -> Target:
     return Target(flags, "") if program else Target((*flags, *LIBRARY_FLAGS), ".so")
 
 
+def hopper_target(*, program: bool) -> Target:
+    """With the instructions that only sm_90 has, and with the PTX left readable."""
+    codes = (f"-gencode=arch=compute_90a,code={code}_90a" for code in ("sm", "compute"))
+    flags = (*codes, "-lineinfo", "--no-compress")
+    return Target(flags, "") if program else Target((*flags, *LIBRARY_FLAGS), ".so")
+
+
 def build(
     source: Path,
     target: Target,

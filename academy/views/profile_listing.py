@@ -8,6 +8,7 @@ from pathlib import Path
 
 from academy.grading.metrics import describe_budget, is_met, moved
 from academy.invocation import short_path
+from academy.problems import find_problem
 from academy.profiling.profile import Profile, intensity, work
 from academy.simulator import card
 from academy.simulator.names import short_name
@@ -106,8 +107,11 @@ def budgets_heading(profile: Profile) -> str:
 
 
 def budget_rows(profile: Profile) -> list[BudgetRow]:
+    problem = find_problem(profile.exercise.problem) if profile.exercise else None
     return [
-        BudgetRow(is_met(b, profile.metrics), describe_budget(b, profile.metrics), b.why.strip())
+        BudgetRow(
+            is_met(b, profile.metrics), describe_budget(b, profile.metrics, problem), b.why.strip()
+        )
         for b in profile.budgets
     ]
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from types import ModuleType
 
 from academy.course import load_course
-from academy.grading.metrics import METRICS
-from academy.problems import PROBLEMS
+from academy.grading.metrics import find_metric
+from academy.problems import find_problem, problem_names
 from academy.problems.base import KernelProblem
 from academy.simulator import counters, lowering, runtime
 from academy.simulator.runtime.table import Call
@@ -52,8 +52,9 @@ def _calls() -> str:
 def _budgets() -> str:
     rows = []
     for exercise in load_course().exercises:
+        problem = find_problem(exercise.problem)
         limits = [
-            f"`{budget.metric}` {sign} {METRICS[budget.metric].show(bound)}"
+            f"`{budget.metric}` {sign} {find_metric(budget.metric, problem).show(bound)}"
             for budget in exercise.budgets
             for sign, bound in (("≥", budget.min), ("≤", budget.max))
             if bound is not None
@@ -66,7 +67,7 @@ def _budgets() -> str:
 def _problems() -> str:
     rows = (
         [f"`{p.name}`", str(len(p.cases)), str(len(p.debug_cases)), *timed]
-        for p in PROBLEMS
+        for p in map(find_problem, problem_names())
         for timed in [
             (str(p.full_cases[0]), p.baseline_name) if isinstance(p, KernelProblem) else ("–", "–")
         ]

@@ -11,8 +11,9 @@ from generators.embedding import embed, table
 
 
 def _provenance() -> str:
-    record = json.loads(SHIPPED.read_bytes())
-    return f"{record['device']}, driver {record['driver']}, commit `{record['commit']}`."
+    records = {file.stem: json.loads(file.read_bytes()) for file in sorted(SHIPPED.glob("*.json"))}
+    rows = ([name, r["device"], r["driver"], f"`{r['commit']}`"] for name, r in records.items())
+    return table(["Recording", "Card", "Driver", "Commit"], rows)
 
 
 def _tables(*, headline: bool) -> str:

@@ -58,7 +58,7 @@ RUN_ELSEWHERE = {
         "tests/test_installed.py::test_an_installed_copy_passes_the_first_module"
     ),
     "academy run --debug": "tests/cli/test_run.py::test_debug_finds_what_the_optimiser_hides",
-    "academy bench 01 --json academy/results/h100.json": (
+    "academy bench 01 --json academy/results/h100/01.json": (
         "tests/cli/test_grade.py::test_bench_writes_its_record"
     ),
     "python benchmarks/grading_time.py": "tests/site/test_commands.py::test_a_benchmark_reports",

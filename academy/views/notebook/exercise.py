@@ -45,22 +45,29 @@ def _terms(exercise: Exercise) -> dict[str, str]:
         "Correctness": "The right output for fresh random inputs, computed by a kernel.",
         "Safety": "No race, no access out of bounds and no other fault, optimised or with `-G`.",
     }
+    if exercise.needs:
+        del terms["Safety"]
+        terms = {"Needs": f"{' and '.join(exercise.needs)}; otherwise it is `skipped`.", **terms}
     if not isinstance(problem, KernelProblem):
         return terms
     terms["Correctness"] = (
         "Matches a float64 reference on fresh random inputs, from size 1 to sizes that no block "
-        "divides. All work goes on `stream`."
+        f"divides.{' All work goes on `stream`.' * problem.on_stream}"
     )
     if exercise.budgets:
         sizes = ", ".join(f"{name} = {size}" for name, size in problem.budget_case.sizes.items())
-        terms["Efficiency"] = "\n".join([*map(_limit, exercise.budgets), f"Counted at {sizes}."])
+        limits = [_limit(budget, problem) for budget in exercise.budgets]
+        terms["Efficiency"] = "\n".join([*limits, f"Counted at {sizes}."])
+    if problem.instructions:
+        names = " and ".join(f"`{name}`" for name in problem.instructions)
+        terms["Efficiency"] = f"The kernels launched at full size hold {names}."
     if exercise.speed is not None and "speed" in problem.checks:
         terms["Speed"] = f"If you have a GPU: at least {exercise.speed:g}× the reference's speed."
     return terms
 
 
-def _limit(budget: Budget) -> str:
-    metric = find_metric(budget.metric)
+def _limit(budget: Budget, problem: KernelProblem) -> str:
+    metric = find_metric(budget.metric, problem)
     bounds = [("at least", budget.min), ("at most", budget.max)]
     limits = " and ".join(f"{word} {metric.show(v)}" for word, v in bounds if v is not None)
     return f"{metric.label}: {limits}."

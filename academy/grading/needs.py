@@ -1,0 +1,34 @@
+"""What an exercise's `needs` mean: whether each is here, and how to get it."""
+
+from collections.abc import Callable
+
+from academy.backends import Card
+from academy.course import Exercise
+from academy.errors import AcademyError
+
+HOPPER = "sm_90"
+
+
+def _hopper(card: Card | None) -> str | None:
+    # Code for sm_90a runs on no other architecture, older or newer.
+    if card and card.arch == 90:
+        return None
+    here = f"the {card.name} is sm_{card.arch}" if card else "the simulator is an A100"
+    return f"Needs an sm_90 card, and {here}. Cloud providers rent an H100 or H200 by the hour."
+
+
+def _gpu(card: Card | None) -> str | None:
+    return None if card else "Needs a GPU: any NVIDIA card from a T4 on, as Colab lends for free."
+
+
+#: For each need, what is missing and how to get it; None where it is met.
+NEEDS: dict[str, Callable[[Card | None], str | None]] = {HOPPER: _hopper, "GPU": _gpu}
+
+
+def missing_needs(exercise: Exercise, card: Card | None) -> list[str]:
+    for need in exercise.needs:
+        if need not in NEEDS:
+            raise AcademyError(
+                f"{exercise.name} needs '{need}', which is none of {', '.join(NEEDS)}."
+            )
+    return [advice for need in exercise.needs if (advice := NEEDS[need](card))]

@@ -1,0 +1,1 @@
+"""The problems of module 03, each in a file of its name."""

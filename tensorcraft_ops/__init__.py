@@ -1,0 +1,1 @@
+"""TensorCraft from Python."""

@@ -1,0 +1,173 @@
+"""Calling C++ functions from Python, in this process, on the card or on the simulator."""
+
+import ctypes
+import functools
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from academy.backends import choose_backend
+from academy.backends.device import CallError, Device
+from academy.backends.sim import SimDevice
+from academy.course import include_dir
+from academy.grading.answer import compiler_for, generated_source
+from academy.grading.checks import faults
+from academy.problems.base import Array, Buffer
+from academy.simulator import Finding, Report, Simulator, simulator_target
+from academy.toolchain import build, gpu_target
+
+_BRIDGE = Path(__file__).with_name("bridge.hpp")
+_ONE_CALL_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """Memory that is on the card already."""
+
+    address: int
+
+
+Argument: TypeAlias = "Array | Buffer | Pointer | float | None"
+
+
+class SimulatedFaultError(RuntimeError):
+    """The simulator found a fault in a call, or could not run it."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__("\n".join(f"{f.file}:{f.line}: {f.kind}: {f.message}" for f in findings))
+        self.findings = tuple(findings)
+
+
+class _Slot(ctypes.Structure):
+    """AcademySlot of bridge.hpp."""
+
+    _fields_ = (("integer", ctypes.c_int64), ("real", ctypes.c_double))
+
+
+class Library:
+    """C++ functions whose last parameter is a stream. They are built together, when first called.
+
+        library = Library(["tensorcraft/kernels/softmax.hpp"], {"f32": "softmax<float>"})
+        library.call("f32", x, Buffer(y, "out"), rows, cols)
+
+    Each of `functions` is an expression for one function, with `tensorcraft` and its `kernels` in
+    scope; a lambda will do. `code` comes before them. Pass every argument but the stream.
+    """
+
+    def __init__(
+        self,
+        headers: Sequence[str],
+        functions: Mapping[str, str],
+        *,
+        code: str = "",
+        backend: str | None = None,
+    ) -> None:
+        self.card = choose_backend(backend).card
+        self._entries = {name: f"academy_entry_{n}" for n, name in enumerate(functions)}
+        lines = [f'#include "{header}"' for header in (_BRIDGE, *headers)]
+        lines += ["using namespace tensorcraft;", "using namespace tensorcraft::kernels;", code]
+        lines += [f"ACADEMY_BRIDGE({self._entries[n]}, {text})" for n, text in functions.items()]
+        self._code = "\n".join(lines) + "\n"
+
+    @functools.cached_property
+    def path(self) -> Path:
+        source, folders = generated_source(self._code), [include_dir()]
+        if self.card is None:
+            return build(source, simulator_target(), include_dirs=folders).path
+        target = gpu_target(self.card.arch, program=False)
+        return build(source, target, include_dirs=folders, compiler=compiler_for(self.card)).path
+
+    def call(self, name: str, *arguments: Argument, misalign: bool = False) -> Report | None:
+        """Run a function and wait for it. Returns the simulator's report, if it ran there.
+
+        An array is an input, a Buffer's array is updated in place, and None is a null pointer.
+        `misalign` starts each array one element past an aligned address. What the function throws
+        becomes a RuntimeError.
+        """
+        path = self.path
+        with _ONE_CALL_AT_A_TIME:
+            if self.card:
+                self._call_on(_gpu(), path, name, arguments, misalign)
+                return None
+            device = _simulated()
+            try:
+                self._call_on(device, path, name, arguments, misalign)
+            finally:
+                report = device.simulator.take_report()
+                unsupported = [f for f in report.findings if f.kind == "unsupported"]
+                if found := unsupported or faults(report.findings):
+                    raise SimulatedFaultError(found)
+            return report
+
+    def launch(self, name: str, *arguments: "Pointer | float | None", stream: int) -> None:
+        """Put a function's work on a stream of the card, without waiting."""
+        self._enter(self._on_card, name, arguments, stream)
+
+    @functools.cached_property
+    def _on_card(self) -> ctypes.CDLL:
+        return ctypes.CDLL(str(self.path))
+
+    def _call_on(
+        self, device: Device, path: Path, name: str, arguments: Sequence[Argument], misalign: bool
+    ) -> None:
+        values: list[Any] = list(arguments)
+        outputs: list[tuple[Array, int]] = []
+        with ExitStack() as allocations:
+            for position, value in enumerate(arguments):
+                buffer = Buffer(value) if isinstance(value, np.ndarray) else value
+                if not isinstance(buffer, Buffer):
+                    continue
+                data = buffer.data
+                shifted = (
+                    np.concatenate([np.zeros(1, data.dtype), data.ravel()]) if misalign else data
+                )
+                start = device.upload(f"argument {position + 1}", Buffer(shifted, buffer.role))
+                allocations.callback(device.free, start)
+                values[position] = Pointer(address := start + misalign * data.itemsize)
+                if buffer.role != "in":
+                    outputs.append((data, address))
+            self._enter(device.load(path), name, values, device.stream)
+            try:
+                device.synchronize()
+            except CallError as error:
+                raise RuntimeError(f"{name} {error}") from None
+            for data, address in outputs:
+                data[...] = device.download(address, data)
+
+    def _enter(self, library: ctypes.CDLL, name: str, values: Sequence[Any], stream: int) -> None:
+        slots = [_slot(value) for value in (*values, Pointer(stream))]
+        entry = library[self._entries[name]]
+        entry.restype = ctypes.c_char_p
+        if error := entry((_Slot * len(slots))(*slots), len(slots)):
+            raise RuntimeError(f"{name} {error.decode(errors='replace')}")
+
+
+def _slot(value: "Pointer | float | None") -> _Slot:
+    if value is None or isinstance(value, Pointer):
+        return _Slot(value.address if value else 0, 0)
+    return _Slot(int(value) if isinstance(value, int | np.integer) else 0, float(value))
+
+
+@functools.cache
+def _gpu() -> Device:
+    from academy.backends.gpu import GpuDevice
+
+    return GpuDevice()
+
+
+@functools.cache
+def _simulated() -> SimDevice:
+    return SimDevice(Simulator(user_files=[include_dir()]))
+
+
+def close_simulator() -> None:
+    """Make way for another: a process has one at a time. The next call opens this one again."""
+    with _ONE_CALL_AT_A_TIME:
+        if _simulated.cache_info().currsize:
+            _simulated().simulator.close()
+            _simulated.cache_clear()

@@ -1,0 +1,4 @@
+/// Softmax along the last axis.
+#pragma once
+
+#include "tensorcraft/kernels/softmax/rows.hpp"

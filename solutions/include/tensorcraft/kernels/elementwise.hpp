@@ -4,7 +4,6 @@
 #pragma once
 
 #include "tensorcraft/core/activations.hpp"
-#include "tensorcraft/kernels/elementwise/gelu_backward.hpp"
 #include "tensorcraft/kernels/elementwise/launch_elementwise.hpp"
 
 namespace tensorcraft::kernels {

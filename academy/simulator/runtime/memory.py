@@ -155,11 +155,11 @@ def memory_left(runtime: Runtime, left: int, total: int) -> None:
 
 
 @call("cudaMemPrefetchAsync cudaMemAdvise cudaStreamAttachMemAsync")
-@call("cudaMemPoolSetAttribute cudaMemPoolTrimTo")
+@call("cudaMemPoolSetAttribute cudaMemPoolTrimTo cudaMemPoolDestroy")
 def placement_hint(runtime: Runtime) -> None:
     """These change speed alone."""
 
 
-@call("cudaDeviceGetDefaultMemPool cudaDeviceGetMemPool")
+@call("cudaDeviceGetDefaultMemPool cudaDeviceGetMemPool cudaMemPoolCreate")
 def memory_pool(runtime: Runtime, out: int) -> None:
     put(out, runtime.new_handle(None))

@@ -66,6 +66,9 @@ nav:
           - manual/grading.md
           - manual/findings.md
           - manual/notebooks.md
+      - TensorCraft:
+          - Overview: manual/tensorcraft.md
+          - manual/tensorcraft-api.md
       - Reference:
           - manual/commands.md
           - manual/formats.md

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from generators import course_map, evidence, formulas, landing, lessons, reference, results
+from generators import api, course_map, evidence, formulas, landing, lessons, reference, results
 from generators.embedding import embed_all
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.exceptions import PluginError
@@ -38,6 +38,7 @@ def on_page_markdown(markdown: str, config: MkDocsConfig, **_: object) -> str:
         "course-map": lambda: course_map.tables(load_course(), _lessons(config)),
         "modules": lambda: course_map.cards(load_course()),
         "repository": lambda: landing.repository_link(config.extra["repository"]),
+        **api.GENERATORS,
         **landing.GENERATORS,
         **reference.GENERATORS,
         **evidence.GENERATORS,

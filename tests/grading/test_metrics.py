@@ -28,7 +28,12 @@ def test_metrics_sum_over_launches_and_divide_by_the_needed_flops():
             "global_load_bytes_4": 128,
             "global_load_sectors": 32,
             "global_store_bytes_4": 300,
+            "global_store_sectors": 75,
             "global_atomic_bytes": 60,
+            "shared_load_wavefronts": 50,
+            "shared_load_bank_conflicts": 10,
+            "shared_store_wavefronts": 10,
+            "shared_store_bank_conflicts": 2,
             "shared_load_bytes_4": 500,
             "shared_load_bytes_16": 1500,
             "shared_load_wavefronts_16": 40,
@@ -40,8 +45,19 @@ def test_metrics_sum_over_launches_and_divide_by_the_needed_flops():
         b={"global_load_bytes_4": 128},
         c={"global_load_bytes_4": 400},
     )
-    assert measure(TRIAL, [first, second]) == {
+    calls = {"allocations": 3, "peak_bytes": 64, "bytes_to_host": 4}
+    assert measure(TRIAL, [first, second], calls) == {
         "sectors_per_request": 9.6,
+        "store_sectors_per_request": 75 / (300 / 128),
+        "traffic_ratio": 1000 / 800,
+        "input_passes": (640 - 256) / 200,
+        "output_passes": 360 / 400,
+        "bytes_per_access": 940 / (32 + 32 + 75),
+        "shared_conflict_share": (10 + 2) / (50 + 10),
+        "launches": 2,
+        "allocations": 3,
+        "scratch_bytes": 64,
+        "bytes_to_host": 4,
         "global_bytes_per_flop": 1,
         "shared_bytes_per_flop": 2,
         "local_bytes": 8,

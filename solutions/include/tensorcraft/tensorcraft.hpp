@@ -1,0 +1,21 @@
+/// The whole library. A file builds sooner if it includes only the headers that it uses.
+#pragma once
+
+#include "tensorcraft/core/cuda_check.hpp"
+#include "tensorcraft/core/features.hpp"
+#include "tensorcraft/core/type_traits.hpp"
+#include "tensorcraft/kernels/attention.hpp"
+#include "tensorcraft/kernels/conv2d.hpp"
+#include "tensorcraft/kernels/elementwise.hpp"
+#include "tensorcraft/kernels/fusion.hpp"
+#include "tensorcraft/kernels/elementwise/gelu_backward.hpp"
+#include "tensorcraft/kernels/gemm.hpp"
+#include "tensorcraft/kernels/histogram.hpp"
+#include "tensorcraft/kernels/normalization.hpp"
+#include "tensorcraft/kernels/reduce.hpp"
+#include "tensorcraft/kernels/scan.hpp"
+#include "tensorcraft/kernels/softmax.hpp"
+#include "tensorcraft/kernels/sparse.hpp"
+#include "tensorcraft/memory/aligned_vector.hpp"
+#include "tensorcraft/memory/memory_pool.hpp"
+#include "tensorcraft/memory/tensor.hpp"

@@ -1,0 +1,142 @@
+"""What differs between NumPy, CuPy and PyTorch. Neither of the last two is ever imported here."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (it teaches NumPy the name of bfloat16)
+import numpy as np
+
+from academy.problems.base import Array
+
+
+class Framework:
+    """NumPy's ways, which the others amend. Types go by name, such as "float32"."""
+
+    def place(self, array: Any) -> str:
+        return "a NumPy array"
+
+    def adopt(self, name: str, array: Any) -> Any:
+        return np.asarray(array)
+
+    def dtype(self, array: Any) -> str:
+        return str(array.dtype.name)
+
+    def convert(self, name: str, array: Any, dtype: str) -> Any:
+        """Contiguous and of this type, copied only if it was not."""
+        try:
+            with np.errstate(over="raise"):
+                return array.astype(dtype, order="C", copy=False)
+        except FloatingPointError:
+            raise ValueError(
+                f"`{name}` holds a number too large for {dtype}, in which the kernels compute."
+            ) from None
+
+    def allocate(self, shape: tuple[int, ...], like: Any, *, zeros: bool = False) -> Any:
+        return (np.zeros if zeros else np.empty)(shape, like.dtype)
+
+    def to_numpy(self, array: Any) -> Array:
+        return np.asarray(array)
+
+    def from_numpy(self, array: Array, like: Any) -> Any:
+        return array
+
+    def on_card(self, array: Any) -> bool:
+        return False
+
+    def address(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
+    @contextmanager
+    def stream(self, array: Any) -> Iterator[int]:
+        """The framework's current stream, with the array's card made current."""
+        yield 0
+
+
+class _CuPy(Framework):
+    def place(self, array: Any) -> str:
+        return f"a CuPy array on card {array.device.id}"
+
+    def adopt(self, name: str, array: Any) -> Any:
+        return array
+
+    def allocate(self, shape: tuple[int, ...], like: Any, *, zeros: bool = False) -> Any:
+        cupy = sys.modules["cupy"]
+        with like.device:
+            return (cupy.zeros if zeros else cupy.empty)(shape, like.dtype)
+
+    def to_numpy(self, array: Any) -> Array:
+        return np.asarray(array.get())
+
+    def from_numpy(self, array: Array, like: Any) -> Any:
+        with like.device:
+            return sys.modules["cupy"].asarray(array)
+
+    def on_card(self, array: Any) -> bool:
+        return True
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    @contextmanager
+    def stream(self, array: Any) -> Iterator[int]:
+        with array.device:
+            yield sys.modules["cupy"].cuda.get_current_stream().ptr
+
+
+class _PyTorch(Framework):
+    @property
+    def _torch(self) -> Any:
+        return sys.modules["torch"]
+
+    def place(self, array: Any) -> str:
+        return f"a tensor on {array.device}"
+
+    def adopt(self, name: str, array: Any) -> Any:
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise ValueError(
+                f"`{name}` requires a gradient, which these functions do not compute. "
+                "Call them under torch.no_grad(), or detach it."
+            )
+        return array.detach()
+
+    def dtype(self, array: Any) -> str:
+        return str(array.dtype).removeprefix("torch.")
+
+    def convert(self, name: str, array: Any, dtype: str) -> Any:
+        return array.to(getattr(self._torch, dtype)).contiguous()
+
+    def allocate(self, shape: tuple[int, ...], like: Any, *, zeros: bool = False) -> Any:
+        return like.new_zeros(shape) if zeros else like.new_empty(shape)
+
+    # Both go through bytes, because PyTorch knows no NumPy type for bfloat16.
+    def to_numpy(self, array: Any) -> Array:
+        raw = array.cpu().reshape(-1).view(self._torch.uint8).numpy()
+        return np.asarray(raw.view(self.dtype(array)).reshape(array.shape))
+
+    def from_numpy(self, array: Array, like: Any) -> Any:
+        raw = self._torch.from_numpy(array.reshape(-1).view(np.uint8))
+        return raw.view(like.dtype).reshape(array.shape).to(like.device)
+
+    def on_card(self, array: Any) -> bool:
+        return bool(array.is_cuda)
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    @contextmanager
+    def stream(self, array: Any) -> Iterator[int]:
+        with self._torch.cuda.device(array.device):
+            yield self._torch.cuda.current_stream().cuda_stream
+
+
+NUMPY = Framework()
+_OTHERS = {"cupy": ("ndarray", _CuPy()), "torch": ("Tensor", _PyTorch())}
+
+
+def framework_of(array: Any) -> Framework:
+    for module, (class_name, framework) in _OTHERS.items():
+        if module in sys.modules and isinstance(array, getattr(sys.modules[module], class_name)):
+            return framework
+    return NUMPY

@@ -1,0 +1,1 @@
+#include <tensorcraft/tensorcraft.hpp>

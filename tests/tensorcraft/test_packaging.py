@@ -1,0 +1,83 @@
+"""The library as another project meets it."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from academy.backends import probe_gpu
+from academy.course import content_dir, include_dir
+from academy.toolchain import find_compiler
+from tests.site.documents import blocks, manual
+
+OUTSIDE = Path(__file__).with_name("outside")
+HEADERS = sorted((include_dir() / "tensorcraft").rglob("*.hpp"))
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_manuals_program_is_the_outside_projects():
+    [example] = blocks(manual("tensorcraft"), "cpp")
+    assert example.strip() == (OUTSIDE / "main.cu").read_text().strip()
+
+
+@pytest.mark.slow
+def test_the_manuals_examples_run(cli):
+    [example] = blocks(manual("tensorcraft"), "python")
+    assert "assert" in example
+    exec(example, {})
+    result = cli("run", OUTSIDE / "main.cu")
+    assert (result.exit_code, result.stdout) == (0, "0.25\n"), result.output
+
+
+@pytest.mark.parametrize(
+    ("installed", "standard"),
+    [
+        pytest.param(True, 17, marks=pytest.mark.slow),
+        pytest.param(False, 20, marks=pytest.mark.full),
+    ],
+)
+def test_an_outside_cmake_project_builds_without_warnings(tmp_path, installed, standard):
+    if not shutil.which("cmake"):
+        pytest.skip("needs cmake")
+    source, compiler, card = content_dir() / "solutions", find_compiler(), probe_gpu().card
+    where = f"-DTENSORCRAFT_SOURCE={source}"
+    if installed:
+        run("cmake", "-S", source, "-B", tmp_path / "library")
+        run("cmake", "--install", tmp_path / "library", "--prefix", tmp_path / "prefix")
+        where = f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}"
+    run(
+        *("cmake", "-S", OUTSIDE, "-B", tmp_path / "build", where),
+        f"-DCMAKE_CUDA_COMPILER={compiler.nvcc}",
+        f"-DCMAKE_CUDA_FLAGS=-L{compiler.root / 'lib'}",
+        f"-DCMAKE_CUDA_STANDARD={standard}",
+        f"-DCMAKE_CUDA_ARCHITECTURES={card.arch if card else 75}-real",
+    )
+    run("cmake", "--build", tmp_path / "build")
+    assert (tmp_path / "build" / "outside").is_file()
+    if card:
+        assert run(tmp_path / "build" / "outside") == "0.25\n"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("standard", [17, 20])
+@pytest.mark.parametrize("arch", [75, 80, 86, 89, 90])
+def test_every_function_builds_for_every_type_without_warnings(tmp_path, arch, standard):
+    strict = ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror")
+    flags = (f"-std=c++{standard}", f"-gencode=arch=compute_{arch},code=sm_{arch}", *strict)
+    source = OUTSIDE / "signatures.cu"
+    run(find_compiler().nvcc, *flags, "-I", include_dir(), "-c", source, "-o", tmp_path / "all.o")
+    assert (tmp_path / "all.o").stat().st_size > 500_000, "the kernels were instantiated"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("header", HEADERS, ids=lambda path: "/".join(path.parts[-2:]))
+def test_a_header_stands_alone(tmp_path, header):
+    flags = ("-std=c++17", "-x", "cu", "-I", include_dir(), "-ptx")
+    run(find_compiler().nvcc, *flags, header, "-o", tmp_path / "alone.ptx")
+    assert ".target" in (tmp_path / "alone.ptx").read_text()

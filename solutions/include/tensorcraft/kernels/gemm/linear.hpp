@@ -1,0 +1,20 @@
+/// A linear layer, with its weight stored as PyTorch stores it.
+#pragma once
+
+#include "tensorcraft/kernels/gemm/fused.hpp"
+
+namespace tensorcraft::kernels {
+
+/// `y = x·weightᵀ`, as `torch.nn.functional.linear` without a bias.
+///
+/// `x` is M×K, `weight` is N×K and `y` is M×N, all row-major. Sums are fp32 and are rounded once,
+/// to `Out`. The kernel is the one that `GemmVersion::Auto` chooses. Any size and alignment works;
+/// it is fastest when the rows of `x` and `weight` start at multiples of 16 bytes.
+template <typename T, typename Out>
+void linear(const T* x, const T* weight, Out* y, int M, int N, int K, cudaStream_t stream = 0) {
+  namespace matmul = detail::matmul;
+  matmul::launch<matmul::kExactOnTensorCores<T>>(matmul::Operands<T, true>{x, weight, M, N, K}, y,
+                                                 EpilogueIdentity{}, stream);
+}
+
+}  // namespace tensorcraft::kernels

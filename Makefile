@@ -8,7 +8,7 @@ RUN := .venv/bin/python -m
 # A file stays on one worker, because a notebook's cells must run in order.
 PYTEST := $(RUN) pytest --numprocesses 2 --dist loadfile
 NOTEBOOKS := --nbval-lax --nbval-current-env lessons
-CLANG_FORMAT := find $(wildcard academy benchmarks lessons solutions tests) \
+CLANG_FORMAT := find $(wildcard academy benchmarks lessons solutions tensorcraft_ops tests) \
 	-name .ipynb_checkpoints -prune -o -regex '.*\.\(cu\|cuh\|cpp\|h\|hpp\)' -print0 \
 	| xargs -0 -r .venv/bin/clang-format
 
@@ -25,7 +25,7 @@ lab: ## Open JupyterLab at the next lesson, or at EXERCISE=
 	@$(RUN) academy lab $(EXERCISE)
 
 test: ## Run the unit tests, every solution and every notebook
-	@$(SETUP) gpu lab site test
+	@$(SETUP) gpu lab engine class site test
 	$(PYTEST) -m "not full" tests $(NOTEBOOKS)
 
 test-quick: ## Run the tests that need hardly any compiling
@@ -33,11 +33,11 @@ test-quick: ## Run the tests that need hardly any compiling
 	$(PYTEST) -m "not slow and not full and not gpu" tests
 
 test-full: ## Run every test, the longest too
-	@$(SETUP) gpu lab site test
+	@$(SETUP) gpu lab engine class site test
 	$(PYTEST) tests $(NOTEBOOKS)
 
 lint: ## Check style and types: ruff, mypy and clang-format
-	@$(SETUP) lint site
+	@$(SETUP) lint engine class site
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy --strict
@@ -49,11 +49,11 @@ format: ## Format the Python and the C++
 	$(CLANG_FORMAT) -i
 
 site: ## Build the docs site
-	@$(SETUP) site
+	@$(SETUP) engine site
 	$(RUN) mkdocs build --strict
 
 serve: ## Show the docs site, rebuilding it as you edit
-	@$(SETUP) site
+	@$(SETUP) engine site
 	$(RUN) mkdocs serve
 
 help: ## List these targets

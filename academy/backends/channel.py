@@ -27,7 +27,7 @@ class Channel:
 
         def describe(value: Buffer | Array | np.generic) -> Message:
             if isinstance(value, Buffer):
-                return {"$buffer": value.role, "data": value.data}
+                return {"$buffer": value.role, "data": value.data, "pinned": value.pinned}
             arrays.append(np.ascontiguousarray(value))
             return {"$array": value.dtype.name, "shape": value.shape}
 
@@ -49,7 +49,7 @@ class Channel:
 
     def _restore(self, value: Message) -> Any:
         if "$buffer" in value:
-            return Buffer(value["data"], value["$buffer"])
+            return Buffer(value["data"], value["$buffer"], value["pinned"])
         if "$array" not in value:
             return value
         array = np.empty(value["shape"], value["$array"])

@@ -43,21 +43,23 @@ class GpuDevice:
 
     def upload(self, name: str, buffer: Buffer) -> int:
         data = np.ascontiguousarray(buffer.data)
-        address = int(runtime.malloc(data.nbytes))
-        runtime.memcpy(address, data.ctypes.data, data.nbytes, runtime.memcpyHostToDevice)
+        size = data.nbytes
+        address = int(runtime.hostAlloc(size, 0) if buffer.pinned else runtime.malloc(size))
+        runtime.memcpy(address, data.ctypes.data, size, runtime.memcpyDefault)
         # A copy from pageable memory may return early, and our stream would not wait for it.
         runtime.deviceSynchronize()
         return address
 
     def download(self, address: int, like: Array) -> Array:
         result = np.empty(like.shape, like.dtype)
-        runtime.memcpy(result.ctypes.data, address, result.nbytes, runtime.memcpyDeviceToHost)
+        runtime.memcpy(result.ctypes.data, address, result.nbytes, runtime.memcpyDefault)
         return result
 
     def free(self, address: int) -> None:
         # After a fault every call fails, and that must not hide the CallError on its way up.
         with suppress(runtime.CUDARuntimeError):
-            runtime.free(address)
+            on_host = runtime.pointerGetAttributes(address).hostPointer
+            (runtime.freeHost if on_host else runtime.free)(address)
 
     def synchronize(self) -> None:
         try:

@@ -60,6 +60,7 @@ class _OnSimulator:
     def run_program(self, path: str, arguments: list[str]) -> NoReturn:
         self._forward_launches = True
         status = self._simulator.run_main(Path(path), [Path(path).stem, *arguments])
+        self._tell({"operations": [vars(each) for each in self._simulator.take_operations()]})
         # As after any `main`: destructors of statics run, and may still call the runtime.
         _LIBC.exit(status)
         raise AssertionError

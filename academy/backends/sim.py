@@ -18,7 +18,9 @@ class SimDevice:
         return self.simulator.load(path)
 
     def upload(self, name: str, buffer: Buffer) -> int:
-        return self.simulator.upload(buffer.data, name=name, initialized=buffer.role != "out")
+        return self.simulator.upload(
+            buffer.data, name=name, initialized=buffer.role != "out", pinned=buffer.pinned
+        )
 
     def download(self, address: int, like: Array) -> Array:
         return self.simulator.download(address, like=like)

@@ -87,7 +87,7 @@ def _seconds(device: GpuDevice, call: BaselineCall) -> tuple[float, Mapping[str,
 
 
 def _copy(device: GpuDevice, target: int, source: int, size: int) -> None:
-    runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToDevice, device.stream)
+    runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, device.stream)
 
 
 @contextmanager

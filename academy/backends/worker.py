@@ -15,7 +15,7 @@ from academy.backends.channel import Channel, Message
 from academy.backends.device import CallError
 from academy.backends.watchdog import Breach, ProcessLimits, Sink, Watchdog
 from academy.errors import AcademyError
-from academy.simulator.records import Dim3, Finding, Launch
+from academy.simulator.records import Dim3, Finding, Launch, Operation
 
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
 _KEPT_OUTPUT_BYTES = 1 << 20
@@ -57,6 +57,8 @@ class Listener:
 
     on_finding: Callable[[Finding], None] = lambda finding: None
     on_launch: Callable[[Launch], None] = lambda launch: None
+    #: Told once, when a program's `main` returns.
+    on_operations: Callable[[list[Operation]], None] = lambda operations: None
     on_progress: Callable[[str, int, int], None] = lambda kernel, done, blocks: None
     stdout: Sink | None = None
     stderr: Sink | None = None
@@ -175,6 +177,8 @@ class Worker:
                     self._listener.on_finding(Finding.from_json(finding))
                 case {"launch": launch}:
                     self._listener.on_launch(Launch.from_json(launch))
+                case {"operations": operations}:
+                    self._listener.on_operations(list(map(Operation.from_json, operations)))
                 case {"progress": progress}:
                     self._listener.on_progress(*progress)
 

@@ -13,6 +13,7 @@ from academy.cli import (
     bench,
     check_course,
     doctor,
+    get_cudastf,
     grade,
     init,
     lab,
@@ -78,6 +79,7 @@ app.command("bench", rich_help_panel=_TOOLS)(bench.bench)
 app.command("check-course", rich_help_panel=_TOOLS)(check_course.check_course)
 app.command("init", rich_help_panel=_TOOLS)(init.init)
 app.command("doctor", rich_help_panel=_TOOLS)(doctor.doctor)
+app.command("get-cudastf", rich_help_panel=_TOOLS)(get_cudastf.get_cudastf)
 
 
 def main() -> None:

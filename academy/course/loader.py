@@ -70,10 +70,11 @@ def _load_exercise(path: Path, solutions: Path) -> Exercise:
     )
     if table.get("speed") is False:
         values["speed"] = None
+    suffix = ".py" if values["solution"].suffix == ".py" else ".cu"
     return Exercise(
         name=name,
         module=folder.parent.name,
-        stub=folder / f"{name.replace('-', '_')}.cu",
+        stub=folder / f"{name.replace('-', '_')}{suffix}",
         notebook=folder / "lesson.ipynb",
         **values,
     )

@@ -13,7 +13,7 @@ from academy.grading.includes import included_files
 from academy.grading.metrics import measure, total
 from academy.grading.outcome import Failure, Outcome
 from academy.problems.base import Case, KernelProblem, buffers
-from academy.simulator.records import Dim3, Report
+from academy.simulator.records import Dim3, Finding, Report
 
 #: Kernels are limited by their instructions. These catch host code that never returns.
 SIMULATOR_LIMITS = ProcessLimits(seconds=120, silence=5)
@@ -71,7 +71,12 @@ def simulate_trials(
 ) -> tuple[Outcome, Report]:
     """The outcome, and the simulator's report on the last call that returned."""
     outcome, report = Outcome(), Report()
-    with Worker(SIMULATOR_LIMITS, Listener(on_finding=outcome.add_finding)) as worker:
+
+    def note(finding: Finding) -> None:
+        if not trials[0].problem.provokes(finding):
+            outcome.add_finding(finding)
+
+    with Worker(SIMULATOR_LIMITS, Listener(on_finding=note)) as worker:
         worker.open_simulator(included_files(source), trace_block=trace_block)
         for trial in trials:
             limit = instruction_limit(trial.problem, trial.case, debug=debug)

@@ -61,7 +61,7 @@ def verdict_flaws(exercise: Exercise, solution: Verdict, stub: Verdict) -> Itera
     excused = {"skipped"} if exercise.needs else set()
     if solution.status not in {"passed", *excused}:
         yield f"Its solution does not pass. {_why(solution)}"
-    if stub.check("build").status != "passed":
+    if stub.check("build").status not in {"passed", *excused}:
         yield f"Its stub does not build. {_why(stub)}"
     elif exercise.solved and stub.status not in {"passed", *excused}:
         yield f"It ships solved, but its stub does not pass. {_why(stub)}"

@@ -13,13 +13,14 @@ from academy.grading.background import in_background
 from academy.grading.calls import simulate_calls
 from academy.grading.checks import check_safety, faults, not_simulated, wrong_answer
 from academy.grading.metrics import NO_BUDGET, check_efficiency, find_metric
-from academy.grading.on_card import build_check, build_for_card, grade_on_card_alone, run_on_card
+from academy.grading.on_card import build_check, build_for_card, run_on_card
 from academy.grading.outcome import Outcome, distinct
 from academy.grading.programs import run_program_cases
+from academy.grading.unsimulated import grader_for
 from academy.grading.verdict import Check, Status, Verdict
 from academy.problems.base import KernelProblem
-from academy.simulator import demangle
-from academy.toolchain import Build, CompileError
+from academy.simulator import demangle, simulator_target
+from academy.toolchain import Build, CompileError, find_compiler
 
 
 def fresh_seed() -> int:
@@ -37,7 +38,7 @@ def grade_exercise(
     seed = fresh_seed() if seed is None else seed
     verdict = Verdict(exercise.name, "failed", answer.source, chosen.name, seed)
     try:
-        grade = grade_on_card_alone if exercise.needs else _grade
+        grade = grader_for(answer.problem) if exercise.needs else _grade
         verdict = grade(answer, chosen.card, seed, verdict)
     except CompileError as error:
         waiting = [Check(name, "skipped", "Waits for the build.") for name in answer.problem.checks]
@@ -94,7 +95,7 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
     launched = gpu.kernels if gpu and gpu.kernels_known and not gpu.failure else None
     complete = not (optimised.failure or optimised.final_finding or debug.failure)
     if complete:
-        kernels = _kernels_in(built) if launched is None else launched
+        kernels = (_kernels_in(built.path) if launched is None else launched) - _linked(answer)
         verdict = replace(verdict, unchecked=tuple(sorted(kernels - optimised.kernels)))
     safety = check_safety(
         findings, complete=complete, unchecked=verdict.unchecked, launched=launched is not None
@@ -126,7 +127,14 @@ def _simulate(answer: Answer, seed: int, *, debug: bool) -> tuple[Build, Outcome
     return built, run_program_cases(problem, answer.source, built.path, seed, debug=debug)
 
 
-def _kernels_in(built: Build) -> set[str]:
+def _linked(answer: Answer) -> set[str]:
+    """The kernels that come with the problem, and so are not the learner's."""
+    if not isinstance(problem := answer.problem, KernelProblem):
+        return set()
+    return set().union(*map(_kernels_in, problem.linked(simulator_target(), find_compiler())))
+
+
+def _kernels_in(built: Path) -> set[str]:
     """Without a card, all that is known of a full-size call is that it launches some of these."""
-    symbols = re.findall(rb"\.entry\s+([\w$]+)\s*\(", built.path.read_bytes())
+    symbols = re.findall(rb"\.entry\s+([\w$]+)\s*\(", built.read_bytes())
     return {demangle(symbol.decode()) for symbol in symbols}

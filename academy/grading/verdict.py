@@ -49,6 +49,9 @@ class Verdict:
     output: str = ""
     #: Not in the JSON, so a verdict that comes from the cache has none.
     mismatch: Mismatch | None = field(default=None, compare=False)
+    #: Nor are these: the image that a Luisa answer drew, and a CUDASTF answer's DOT file.
+    image: Array | None = field(default=None, compare=False)
+    dot: str = field(default="", compare=False)
 
     def check(self, name: str) -> Check:
         return next(check for check in self.checks if check.name == name)

@@ -1,4 +1,4 @@
-"""`%%cuda` and `%%exercise`. IPython imports this with the package, so it imports little."""
+"""The cell magics. IPython imports this with the package, so it imports little."""
 
 import argparse
 import keyword
@@ -34,7 +34,20 @@ def register(shell: Any) -> None:
             raise AcademyError("Name one exercise, as in: %%exercise sgemm-tiled")
         _display(save_answer(line.strip(), cell))
 
-    for magic in (cuda, exercise):
+    def luisa(line: str, cell: str) -> None:
+        """Run the cell as Python in a process of its own, on Luisa's CPU back end: %%luisa NAME
+
+        That variable keeps the run, with the NumPy arrays that the cell leaves.
+        """
+        from academy.notebook.luisa_cells import run_luisa_cell
+
+        name = line.strip()
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise AcademyError("Name a variable to keep the run, as in: %%luisa run")
+        shell.user_ns[name] = run_luisa_cell(cell)
+        _display(shell.user_ns[name])
+
+    for magic in (cuda, exercise, luisa):
         shell.register_magic_function(magic, "cell")
 
 

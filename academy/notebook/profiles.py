@@ -16,6 +16,7 @@ from academy.views.figures.banks import Banks
 from academy.views.figures.elements import Footprint, WrongElements
 from academy.views.figures.race import Race
 from academy.views.figures.sectors import Sectors
+from academy.views.figures.streams import Streams
 from academy.views.notebook.output import Shown
 from academy.views.notebook.profile import profile_output
 
@@ -62,6 +63,10 @@ class Pictures(ABC):
     def race(self) -> Race:
         """The two accesses of the first race."""
         return figures.race(self._traced())
+
+    def streams(self) -> Streams:
+        """The work on each stream, and what waits for what."""
+        return figures.streams(self._traced())
 
     def _only(self, launch: int | str | None) -> Profile:
         traced = self._traced()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from academy.problems.work import Metric
-    from academy.simulator.records import Report
+    from academy.simulator.records import Finding, Report
+    from academy.toolchain import Compiler, Target
 
 Array: TypeAlias = NDArray[Any]
 Scalar: TypeAlias = "np.number[Any]"
@@ -55,6 +57,8 @@ class Buffer:
 
     data: Array
     role: Literal["in", "out", "inout"] = "in"
+    #: In pinned host memory, not on the device.
+    pinned: bool = False
 
 
 #: An entry point's arguments by name, in order. The stream always follows them.
@@ -145,6 +149,14 @@ class KernelProblem(ABC):
     def review(self, case: Case, report: "Report") -> str | None:
         """What is wrong with how a call got its right values. It continues "At CASE: ..."."""
         return None
+
+    def provokes(self, finding: "Finding") -> bool:
+        """Whether the wrapper causes this finding on purpose, to see how the answer copes."""
+        return False
+
+    def linked(self, target: "Target", compiler: "Compiler") -> Sequence[Path]:
+        """Object files that an answer's build for `target` is linked with."""
+        return ()
 
     def baseline(self, case: Case, arguments: DeviceArguments) -> BaselineCall | None:
         """A library's answer on CuPy's current stream. None: compare with a copy of `traffic`."""

@@ -13,7 +13,7 @@ from academy.grading.checks import faults
 from academy.grading.metrics import is_met, moved, total
 from academy.grading.verdict import Mismatch
 from academy.simulator import card
-from academy.simulator.records import Dim3, Finding, Launch
+from academy.simulator.records import Dim3, Finding, Launch, Operation
 from academy.toolchain import Resources
 
 
@@ -40,6 +40,8 @@ class Profile:
     mismatch: Mismatch | None = field(default=None, compare=False)
     #: What the user's code printed.
     output: str = ""
+    #: The work on every stream, with what each piece waits for.
+    operations: tuple[Operation, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Profile of {self.file.name}: {len(self.launches)} launch(es)>"

@@ -18,7 +18,7 @@ from academy.grading.outcome import Outcome, distinct
 from academy.grading.run import Program
 from academy.problems.base import KernelProblem
 from academy.profiling.profile import Profile
-from academy.simulator.records import Dim3, Launch
+from academy.simulator.records import Dim3, Launch, Operation
 from academy.toolchain import Build, Resources, ptx_resources
 
 _SECONDS = 60
@@ -75,6 +75,7 @@ def profile_exercise(
         failure=f"At {failure.case}: {failure.reason}" if failure else None,
         mismatch=failure.mismatch if failure else None,
         output=failure.output if failure else "",
+        operations=tuple(report.operations),
     )
 
 
@@ -104,13 +105,14 @@ def _trial(problem: KernelProblem, sizes: Mapping[str, int]) -> Trial:
 def _run_main(source: Path, built: Build, args: Sequence[str], block: Dim3) -> Profile:
     outcome = Outcome()
     launches: list[Launch] = []
+    operations: list[Operation] = []
 
     def keep(launch: Launch) -> None:
         traced = len(launches) < _MOST_TRACES or launch.kernel not in outcome.kernels
         outcome.kernels.add(launch.kernel)
         launches.append(launch if traced else replace(launch, trace=()))
 
-    with Worker(_PROGRAM_LIMITS, Listener(outcome.add_finding, keep)) as worker:
+    with Worker(_PROGRAM_LIMITS, Listener(outcome.add_finding, keep, operations.extend)) as worker:
         worker.open_simulator(included_files(source), seconds=_SECONDS, trace_block=block)
         ending = worker.run_program(built.path, args)
         output = "".join(worker.take_output())
@@ -125,6 +127,7 @@ def _run_main(source: Path, built: Build, args: Sequence[str], block: Dim3) -> P
         block,
         failure=f"The program {ending}." if failed else None,
         output=output,
+        operations=tuple(operations),
     )
 
 

@@ -141,6 +141,13 @@ class Operation:
     name: str
     stream: int
     after: tuple[int, ...]
+    #: What a copy moves between the host and the device.
+    bytes_to_device: int = 0
+    bytes_to_host: int = 0
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(**_with_tuples(data))
 
 
 @dataclass
@@ -160,7 +167,7 @@ class Report:
         return cls(
             [Finding.from_json(item) for item in data["findings"]],
             [Launch.from_json(item) for item in data["launches"]],
-            [Operation(**_with_tuples(item)) for item in data["operations"]],
+            [Operation.from_json(item) for item in data["operations"]],
             data["calls"],
         )
 

@@ -18,7 +18,7 @@ from academy.simulator.allocations import Kind
 from academy.simulator.counters import CALL_COUNTERS
 from academy.simulator.diagnosis.control import unsupported
 from academy.simulator.native import CallHandler, EventHandler, core, libc
-from academy.simulator.records import Dim3, Finding, Launch, Limits, Report, Site
+from academy.simulator.records import Dim3, Finding, Launch, Limits, Operation, Report, Site
 from academy.simulator.runtime import Runtime, dispatch
 from academy.simulator.runtime.copies import UNWRITTEN
 from academy.simulator.runtime.execution import on_event
@@ -120,11 +120,14 @@ class Simulator:
             )
         self._raise_failure()
 
-    def upload(self, array: NDArray[Any], *, name: str = "", initialized: bool = True) -> int:
+    def upload(
+        self, array: NDArray[Any], *, name: str = "", initialized: bool = True, pinned: bool = False
+    ) -> int:
         """The address of a copy. If not `initialized`, it has the bytes but counts as unwritten."""
         data, allocations = np.ascontiguousarray(array), self._runtime.allocations
         fits = allocations.live_bytes + data.nbytes <= self.limits.device_bytes
-        allocation = allocations.allocate(data.nbytes, Kind.DEVICE) if fits else None
+        kind = Kind.PINNED if pinned else Kind.DEVICE
+        allocation = allocations.allocate(data.nbytes, kind) if fits else None
         if allocation is None:
             limit = f"{self.limits.device_bytes >> 20:,} MiB"
             raise AcademyError(f"The arrays exceed the simulator's {limit}. Try a smaller size.")
@@ -147,6 +150,10 @@ class Simulator:
         allocation = self._runtime.allocations.find(address)
         if allocation and allocation.freed_at is None:
             self._runtime.allocations.free(allocation)
+
+    def take_operations(self) -> list[Operation]:
+        """The work put on streams since the last report. Unlike a report, it waits for nothing."""
+        return self._runtime.timeline.take_operations()
 
     def take_report(self) -> Report:
         """All since the last report. The limits start again, and a kernel's death is forgotten."""

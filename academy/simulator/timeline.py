@@ -30,6 +30,8 @@ class Work:
     parameters: bytes = b""
     #: False for the simulator's own uploads and downloads.
     by_user: bool = True
+    bytes_to_device: int = 0
+    bytes_to_host: int = 0
 
 
 @dataclass(eq=False)
@@ -132,6 +134,8 @@ class Timeline:
                 work.name,
                 stream,
                 tuple(sorted(numbers[i] for i in after if i in numbers)),
+                work.bytes_to_device,
+                work.bytes_to_host,
             )
             for work, stream, after in taken.values()
         ]

@@ -69,7 +69,9 @@ def _problems() -> str:
         [f"`{p.name}`", str(len(p.cases)), str(len(p.debug_cases)), *timed]
         for p in map(find_problem, problem_names())
         for timed in [
-            (str(p.full_cases[0]), p.baseline_name) if isinstance(p, KernelProblem) else ("–", "–")
+            (str(p.full_cases[0]), p.baseline_name)
+            if isinstance(p, KernelProblem) and p.full_cases
+            else ("–", "–")
         ]
     )
     return table(["Problem", "Cases:", "With `-G`:", "Timed at", "Baseline"], rows)

@@ -92,15 +92,13 @@ def _copy(runtime: Runtime, to: Rows, source: Rows, direction: int, handle: int 
             core().sim_copy(target, start, to.width, 0 if waits else REMEMBER)
 
     size = to.width * to.height
-    runtime.calls.update(
-        copies=1,
-        bytes_to_device=size * (to_device and not from_device),
-        bytes_to_host=size * (from_device and not to_device),
-    )
+    up, down = size * (to_device and not from_device), size * (from_device and not to_device)
+    runtime.calls.update(copies=1, bytes_to_device=up, bytes_to_host=down)
     if runtime.fault and waits:
         runtime.wait()
     name = "cudaMemcpy" if handle is None else "cudaMemcpyAsync"
-    runtime.timeline.submit(stream, Work("copy", name, host_stack(), action))
+    work = Work("copy", name, host_stack(), action, bytes_to_device=up, bytes_to_host=down)
+    runtime.timeline.submit(stream, work)
     if waits:
         runtime.synchronize(stream.point)
 

@@ -11,6 +11,7 @@ from academy.views.figures.ladder import ladder
 from academy.views.figures.race import race
 from academy.views.figures.roofline import roofline
 from academy.views.figures.sectors import sectors
+from academy.views.figures.streams import streams, task_graph
 
 __all__ = [
     "Figure",
@@ -20,5 +21,7 @@ __all__ = [
     "race",
     "roofline",
     "sectors",
+    "streams",
+    "task_graph",
     "wrong_elements",
 ]

@@ -5,6 +5,7 @@ from academy.course.files import read_text
 from academy.grading.metrics import find_metric
 from academy.problems import find_problem
 from academy.problems.base import KernelProblem
+from academy.problems.hosted import HostedProblem
 from academy.views.notebook.output import Output, render
 from academy.views.notebook.places import Place
 
@@ -28,7 +29,7 @@ def hints_output(exercise: Exercise) -> Output:
 
 
 def solution_output(exercise: Exercise) -> Output:
-    html = render("solution", name=exercise.name, code=read_text(exercise.solution))
+    html = render("solution", exercise=exercise, code=read_text(exercise.solution))
     return Output(html, f"In a terminal, `academy solution {exercise.name}` shows the solution.")
 
 
@@ -48,6 +49,8 @@ def _terms(exercise: Exercise) -> dict[str, str]:
     if exercise.needs:
         del terms["Safety"]
         terms = {"Needs": f"{' and '.join(exercise.needs)}; otherwise it is `skipped`.", **terms}
+    if isinstance(problem, HostedProblem):
+        return {**terms, **problem.terms}
     if not isinstance(problem, KernelProblem):
         return terms
     terms["Correctness"] = (

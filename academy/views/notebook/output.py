@@ -12,6 +12,7 @@ from markupsafe import Markup
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers.c_like import CudaLexer
+from pygments.lexers.python import PythonLexer
 from rich.console import Console
 
 from academy.views.finding import printable
@@ -69,9 +70,10 @@ def _prose(text: str) -> Markup:
     return Markup(parser.render(clipped(text)))
 
 
-def _cuda(code: str) -> Markup:
+def _cuda(code: str, suffix: str = ".cu") -> Markup:
+    lexer = (PythonLexer if suffix == ".py" else CudaLexer)(stripnl=False)
     formatter = HtmlFormatter(nowrap=True, classprefix="cka-")
-    return Markup(highlight(printable(code), CudaLexer(stripnl=False), formatter).rstrip("\n"))
+    return Markup(highlight(printable(code), lexer, formatter).rstrip("\n"))
 
 
 @functools.cache

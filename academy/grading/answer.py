@@ -1,16 +1,18 @@
 """Building an answer: the user's file, inside its problem's wrapper. This is the `build` check."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from academy.backends import Card
 from academy.course import Exercise, include_dir
 from academy.course.files import read_bytes
+from academy.errors import AcademyError
 from academy.grading.includes import forbidden_headers
 from academy.grading.needs import HOPPER
 from academy.problems import find_problem
 from academy.problems.base import KernelProblem, Problem
+from academy.problems.hosted import HostedProblem
 from academy.simulator import simulator_target
 from academy.toolchain import (
     Build,
@@ -64,35 +66,44 @@ class Answer:
         return find_problem(self.exercise.problem)
 
     def build_for_simulator(self, *, debug: bool = False) -> Build:
+        if needs := self.exercise.needs:
+            raise AcademyError(
+                f"{self.exercise.name} needs {' and '.join(needs)}, and does not run on the "
+                "simulator. Grade it instead."
+            )
         program = not isinstance(self.problem, KernelProblem)
-        return self._build(simulator_target(debug=debug, program=program), find_compiler())
+        return self.build_with(simulator_target(debug=debug, program=program), find_compiler())
 
     def build_for_card(self, card: Card) -> Build:
+        if isinstance(self.problem, HostedProblem):
+            raise AcademyError(f"{self.exercise.name} has no function to load. Grade it instead.")
         program = not isinstance(self.problem, KernelProblem)
         if HOPPER in self.exercise.needs:
-            return self._build(hopper_target(program=program), compiler_for(card))
-        return self._build(gpu_target(card.arch, program=program), compiler_for(card))
+            return self.build_with(hopper_target(program=program), compiler_for(card))
+        return self.build_with(gpu_target(card.arch, program=program), compiler_for(card))
 
     def build_without_running(self) -> Build:
         """Where an exercise's needs are missing, its learner still gets the compiler's errors."""
         program = not isinstance(self.problem, KernelProblem)
-        return self._build(hopper_target(program=program), find_compiler())
+        return self.build_with(hopper_target(program=program), find_compiler())
 
-    def _build(self, target: Target, compiler: Compiler) -> Build:
-        def compile_(file: Path) -> Build:
+    def build_with(self, target: Target, compiler: Compiler) -> Build:
+        def compile_(file: Path, target: Target = target) -> Build:
             return build(file, target, include_dirs=[include_dir()], compiler=compiler)
 
         problem, source = self.problem, self.source.resolve()
         read_bytes(source)
         if isinstance(problem, KernelProblem):
             wrapper = generated_source(os.fsdecode(include_line(source)) + problem.wrapper)
+            objects = map(str, problem.linked(target, compiler))
+            target = replace(target, flags=(*target.flags, *objects))
             try:
-                built = compile_(wrapper)
+                built = compile_(wrapper, target)
             except CompileError as error:
                 if wrapper.stem not in error.log and "academy_entry" not in error.log:
                     raise
                 # An open brace also lands here. Compiled alone, the file shows such errors itself.
-                compile_(source)
+                compile_(source, target if target.suffix else _unlinked(target))
                 raise CompileError(
                     f"{source.name} compiles, but does not define the function that the grader "
                     f"calls. It must have exactly this namespace, name and parameter types:\n\n"
@@ -107,6 +118,11 @@ class Answer:
                 f"allow. It may use {allowed}, cuda_academy/ and headers of your own."
             )
         return built
+
+
+def _unlinked(program: Target) -> Target:
+    """For a file whose `main` is in its wrapper."""
+    return replace(program, flags=(*program.flags, "-c"), suffix=".o")
 
 
 def compiler_for(card: Card) -> Compiler:

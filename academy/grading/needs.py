@@ -1,10 +1,14 @@
 """What an exercise's `needs` mean: whether each is here, and how to get it."""
 
+import os
 from collections.abc import Callable
 
 from academy.backends import Card
+from academy.backends.luisa import missing_for_luisa
 from academy.course import Exercise
 from academy.errors import AcademyError
+from academy.invocation import academy_command
+from academy.toolchain.cccl import cccl_home, cudastf_includes
 
 HOPPER = "sm_90"
 
@@ -21,8 +25,24 @@ def _gpu(card: Card | None) -> str | None:
     return None if card else "Needs a GPU: any NVIDIA card from a T4 on, as Colab lends for free."
 
 
+def _cudastf(_: Card | None) -> str | None:
+    if cudastf_includes():
+        return None
+    if os.environ.get("CCCL_HOME"):
+        return (
+            f"Needs CUDASTF, and CCCL_HOME is {cccl_home()}, which does not hold it. Set that to "
+            "the top folder of a clone of NVIDIA/cccl, or unset it."
+        )
+    return f"Needs CUDASTF's headers. Run `{academy_command('get-cudastf')}` to download them."
+
+
 #: For each need, what is missing and how to get it; None where it is met.
-NEEDS: dict[str, Callable[[Card | None], str | None]] = {HOPPER: _hopper, "GPU": _gpu}
+NEEDS: dict[str, Callable[[Card | None], str | None]] = {
+    HOPPER: _hopper,
+    "GPU": _gpu,
+    "CUDASTF": _cudastf,
+    "luisa-python": lambda _: missing_for_luisa(),
+}
 
 
 def missing_needs(exercise: Exercise, card: Card | None) -> list[str]:

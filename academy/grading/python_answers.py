@@ -1,0 +1,93 @@
+"""Grading a Luisa Kernel that is written in Python."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from academy.backends import Card
+from academy.backends.luisa import luisa_folder, run_luisa
+from academy.course.files import read_bytes
+from academy.grading.answer import Answer
+from academy.grading.calls import draw_all
+from academy.grading.checks import wrong_answer
+from academy.grading.compare import Trial, compare
+from academy.grading.needs import missing_needs
+from academy.grading.outcome import Failure
+from academy.grading.verdict import Check, Verdict
+from academy.problems.base import Array, Buffer
+from academy.problems.hosted import LuisaProblem
+from academy.toolchain import CompileError
+
+_NO_CALLABLE = (
+    "The image is right, but the Kernel calls no Callable. Move a part of it into a second "
+    "`@func` at the top level of the file."
+)
+
+
+def grade_luisa(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Verdict:
+    """The verdict with its checks. Without Luisa, only the file's syntax is checked."""
+    problem = answer.problem
+    assert isinstance(problem, LuisaProblem)
+    _check_syntax(answer.source)
+    if missing := missing_needs(answer.exercise, card):
+        parsed = Check("build", "passed", "It is valid Python. Luisa has not compiled it.")
+        return replace(verdict, checks=(parsed, Check("correctness", "skipped", " ".join(missing))))
+
+    trials = draw_all(problem, problem.cases, seed)
+    callables, results, ending, output = _run(answer.source, problem.kernel, trials)
+    if len(results) == len(trials):
+        verdict = replace(verdict, image=results[-1][problem.shown])
+    failure = _first_failure(trials, results, ending)
+    if failure:
+        correctness = wrong_answer(failure, "", [])
+        verdict = replace(verdict, mismatch=failure.mismatch, output=output)
+    elif not callables:
+        correctness = Check("correctness", "failed", _NO_CALLABLE)
+    else:
+        message = f"{len(trials)} images on Luisa's CPU back end."
+        correctness = Check("correctness", "passed", message)
+    using = f", with {', '.join(f'`{name}`' for name in callables)}" if callables else ""
+    built = Check("build", "passed", f"Luisa compiles `{problem.kernel}`{using}.")
+    return replace(verdict, checks=(built, correctness))
+
+
+def _check_syntax(source: Path) -> None:
+    try:
+        compile(read_bytes(source), str(source), "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise CompileError("".join(traceback.format_exception_only(error)).rstrip()) from error
+
+
+def _run(
+    source: Path, kernel: str, trials: Sequence[Trial]
+) -> tuple[list[str], list[dict[str, Array]], str, str]:
+    """The Kernel's Callables, the images after each case that ended, the ending, and the output."""
+    with luisa_folder() as folder:
+        for number, trial in enumerate(trials):
+            values: dict[str, Any] = {
+                name: value.data if isinstance(value, Buffer) else value
+                for name, value in trial.arguments.items()
+            }
+            np.savez(folder / f"{number}.npz", **values)
+        ending, output = run_luisa(folder, source, kernel)
+        if not (folder / "compiled").exists():
+            explained = ending.status == 1 and output.strip()
+            raise CompileError((output + f"\nPython {ending}." * (not explained)).strip())
+        files = (folder / f"{number}-after.npz" for number in range(len(trials)))
+        results = [dict(np.load(file)) for file in files if file.exists()]
+        return (folder / "compiled").read_text("utf-8").split(), results, str(ending), output
+
+
+def _first_failure(
+    trials: Sequence[Trial], results: Sequence[dict[str, Array]], ending: str
+) -> Failure | None:
+    for trial, arrays in zip(trials, results, strict=False):
+        if difference := compare(trial, arrays):
+            return Failure(trial.case, *difference)
+    if len(results) < len(trials):
+        return Failure(trials[len(results)].case, f"the Kernel {ending}.")
+    return None

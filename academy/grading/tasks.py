@@ -1,0 +1,141 @@
+"""Grading a CUDASTF answer: its values on both back ends, and the graph that CUDASTF reports.
+
+The problem's wrapper is a program, run as `PROGRAM stream|graph FOLDER`. FOLDER holds the raw bytes
+of each array, under its name. The program writes them back, and adds `graph.dot` and, on the graph
+back end, `kernels` with the number of kernel nodes.
+"""
+
+import itertools
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from academy.backends import Card
+from academy.backends.worker import Worker
+from academy.dependencies import Task, ancestors, read_tasks
+from academy.grading.answer import Answer, compiler_for
+from academy.grading.calls import draw_all
+from academy.grading.checks import wrong_answer
+from academy.grading.compare import Trial, compare
+from academy.grading.needs import missing_needs
+from academy.grading.on_card import build_check
+from academy.grading.on_gpu import GPU_LIMITS
+from academy.grading.outcome import Failure
+from academy.grading.verdict import Check, Verdict
+from academy.problems.base import buffers
+from academy.problems.hosted import TaskGraphProblem
+from academy.toolchain import find_compiler
+from academy.toolchain.cccl import cudastf_includes, cudastf_target
+
+_BACK_ENDS = ("stream", "graph")
+_READS, _WRITES = ("read", "rw"), ("write", "rw")
+
+#: The name of each task, and those of the tasks whose results it uses.
+Plan = Mapping[str, Sequence[str]]
+
+
+def grade_tasks(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Verdict:
+    """The verdict with its checks. With the headers but no card, the answer is only compiled."""
+    problem = answer.problem
+    assert isinstance(problem, TaskGraphProblem)
+    missing = " ".join(missing_needs(answer.exercise, card))
+    checks = {name: Check(name, "skipped", missing) for name in problem.checks}
+    if cudastf_includes():
+        compiler = compiler_for(card) if card else find_compiler()
+        built = answer.build_with(cudastf_target(card.arch if card else None, compiler), compiler)
+        checks["build"] = build_check(built)
+    if missing or card is None:
+        return replace(verdict, checks=tuple(checks.values()))
+
+    trials, wasteful = draw_all(problem, problem.cases, seed), []
+    for trial, back_end in itertools.product(trials, _BACK_ENDS):
+        failure, dot = _run(problem, built.path, trial, back_end)
+        verdict = replace(verdict, dot=dot)
+        if failure:
+            correctness = wrong_answer(failure, f", on the {back_end} back end", [])
+            waits = Check("efficiency", "skipped", "Waits for a right answer.")
+            verdict = replace(verdict, mismatch=failure.mismatch, output=failure.output)
+            return replace(verdict, checks=(checks["build"], correctness, waits))
+        wasteful += needless_waits(problem.tasks, read_tasks(dot))
+    message = f"{len(trials)} cases on the {card.name}, each on the stream and graph back ends."
+    efficiency = Check("efficiency", "passed", "No task waits for one that it does not need.")
+    if wasteful:
+        efficiency = Check("efficiency", "failed", wasteful[0])
+    return replace(
+        verdict, checks=(checks["build"], Check("correctness", "passed", message), efficiency)
+    )
+
+
+def flaws(plan: Plan, tasks: Sequence[Task]) -> Iterator[str]:
+    """What makes a graph wrong even where its values came out right. These continue "At CASE:"."""
+    names = [task.name for task in tasks]
+    if odd := [name for name in plan if names.count(name) != 1]:
+        yield (
+            f"the graph has {names.count(odd[0])} tasks named `{odd[0]}`, and needs one. Name it "
+            f'with set_symbol("{odd[0]}").'
+        )
+        return
+    earlier = ancestors(task.after for task in tasks)
+    for name, needed in plan.items():
+        for source in needed:
+            here, there = names.index(name), names.index(source)
+            if there not in earlier[here] or not (
+                tasks[there].data(*_WRITES) & tasks[here].data(*_READS)
+            ):
+                yield (
+                    f"`{name}` does not read what `{source}` writes, as far as CUDASTF knows. "
+                    "write() says that the old values do not matter: use read() or rw()."
+                )
+
+
+def needless_waits(plan: Plan, tasks: Sequence[Task]) -> Iterator[str]:
+    """Each wait between two tasks that the plan leaves independent."""
+    order = list(plan)
+    needed = ancestors([order.index(source) for source in plan[name]] for name in order)
+    for task, earlier in zip(tasks, ancestors(task.after for task in tasks), strict=True):
+        for other in (tasks[position] for position in sorted(earlier, reverse=True)):
+            if not {task.name, other.name} <= plan.keys():
+                continue
+            if order.index(other.name) not in needed[order.index(task.name)]:
+                yield f"`{task.name}` waits for `{other.name}`, and need not. {_why(task, other)}"
+
+
+def _why(task: Task, other: Task) -> str:
+    shared = task.data(*_READS, *_WRITES) & other.data(*_READS, *_WRITES)
+    written = sorted(shared & (task.data(*_WRITES) | other.data(*_WRITES)))
+    if not written:
+        return "A task between them ties them together."
+    return (
+        f"Both use `{written[0]}`, and one of them may write it. Ask for read() where a task only "
+        "reads, and give each branch its own scratch data."
+    )
+
+
+def _run(
+    problem: TaskGraphProblem, program: Path, trial: Trial, back_end: str
+) -> tuple[Failure | None, str]:
+    """What is wrong with one run, and its DOT file."""
+    given = {name: buffer.data for name, buffer in buffers(trial.arguments).items()}
+    with tempfile.TemporaryDirectory() as scratch, Worker(GPU_LIMITS) as worker:
+        folder = Path(scratch)
+        for name, data in given.items():
+            data.tofile(folder / name)
+        ending = worker.run_program(program, [back_end, scratch])
+        output = "".join(worker.take_output())
+        if ending.status or not (folder / "graph.dot").exists():
+            return Failure(trial.case, f"the program {ending}.", output=output), ""
+        arrays = {name: np.fromfile(folder / name, data.dtype) for name, data in given.items()}
+        dot = (folder / "graph.dot").read_text("utf-8", errors="replace")
+        kernels = int((folder / "kernels").read_text()) if back_end == "graph" else None
+    if difference := compare(trial, arrays):
+        return Failure(trial.case, *difference, output=output), dot
+    reason = next(flaws(problem.tasks, read_tasks(dot)), None)
+    if not reason and kernels is not None and kernels < problem.kernels:
+        reason = (
+            f"the graph holds {kernels} of the {problem.kernels} kernels that the tasks need. "
+            "Launch on the stream that a task is given, and compute on the GPU, not on the host."
+        )
+    return (Failure(trial.case, reason, output=output) if reason else None), dot

@@ -1,0 +1,38 @@
+"""Problems whose answers run under a library's own runtime, where the simulator cannot follow."""
+
+from collections.abc import Mapping
+
+from academy.problems.base import Case, KernelProblem
+
+
+class HostedProblem(KernelProblem):
+    """Its `cases` are all that run, and its arrays travel as files."""
+
+    #: What each check asks of an answer, as a lesson's task shows it.
+    terms: Mapping[str, str]
+    debug_cases = full_cases = bench_cases = ()
+
+    def flops(self, case: Case) -> int:
+        return 0
+
+    def traffic(self, case: Case) -> int:
+        return 0
+
+
+class TaskGraphProblem(HostedProblem):
+    """A function that submits CUDASTF tasks. The `wrapper` is a `main`: see grading/tasks.py."""
+
+    checks = ("build", "correctness", "efficiency")
+    #: The name of each task, and those of the tasks whose results it uses.
+    tasks: Mapping[str, tuple[str, ...]]
+    #: The fewest kernels that do the work, if it really is done on the card.
+    kernels: int
+
+
+class LuisaProblem(HostedProblem):
+    """A Luisa Kernel, in Python, with a thread for each pixel. Its arrays are float images."""
+
+    checks = ("build", "correctness")
+    kernel: str
+    #: The output that a lesson shows, from the last case.
+    shown: str

@@ -1,0 +1,102 @@
+// Making any dense matrix fit for TMA, whose rows must start at multiples of 16 bytes.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "hpc/hopper/tensor_map.cuh"
+
+namespace hpc {
+
+constexpr int kRepackThreads = 256;
+constexpr int kRepackPerThread = 16;
+constexpr int kRepackSpan = kRepackThreads * kRepackPerThread;
+
+// A block copies kRepackSpan elements of one row.
+template <typename T>
+__global__ void repack(const T* __restrict__ from, size_t from_pitch, T* __restrict__ to,
+                       size_t to_pitch, int cols) {
+  const int spans = cuda_academy::ceil_div(cols, kRepackSpan);
+  const size_t row = blockIdx.x / spans;
+  const unsigned first = blockIdx.x % spans * kRepackSpan + threadIdx.x;
+  T values[kRepackPerThread];
+#pragma unroll
+  for (int i = 0; i < kRepackPerThread; ++i) {
+    const unsigned col = first + i * kRepackThreads;
+    if (col < cols) values[i] = from[row * from_pitch + col];
+  }
+#pragma unroll
+  for (int i = 0; i < kRepackPerThread; ++i) {
+    const unsigned col = first + i * kRepackThreads;
+    if (col < cols) to[row * to_pitch + col] = values[i];
+  }
+}
+
+// A dense row-major matrix if its rows are aligned, and otherwise a stand-in with padded rows. For
+// an input (const T) the stand-in starts as a copy. For an output, call write_back() after the
+// kernel. Everything is queued on `stream`, including the release of the stand-in.
+template <typename T>
+class AlignedRows {
+ public:
+  AlignedRows(T* matrix, int rows, int cols, cudaStream_t stream)
+      : matrix_(matrix), rows_(rows), cols_(cols), pitch_(cols), stream_(stream) {
+    if ((reinterpret_cast<uintptr_t>(matrix) | pitch_bytes()) % kTmaAlignment == 0) return;
+    constexpr int kLine = 128 / sizeof(T);
+    pitch_ = static_cast<size_t>(cuda_academy::ceil_div(cols, kLine)) * kLine;
+    keep_freed_memory();
+    CUDA_CHECK(cudaMallocAsync(&padded_, rows * pitch_bytes(), stream));
+    if constexpr (std::is_const_v<T>) copy(matrix_, cols_, padded_, pitch_);
+  }
+
+  // Unchecked, because a destructor must not throw.
+  ~AlignedRows() {
+    if (padded_) cudaFreeAsync(padded_, stream_);
+  }
+
+  AlignedRows(const AlignedRows&) = delete;
+  AlignedRows& operator=(const AlignedRows&) = delete;
+
+  T* data() const { return padded_ ? padded_ : matrix_; }
+  XY size() const { return {cols_, rows_}; }
+  size_t pitch_bytes() const { return pitch_ * sizeof(T); }
+
+  // For boxes that are 128 bytes wide, in the layout of wgmma and of store_sums.
+  CUtensorMap swizzled_map(int box_rows) const {
+    constexpr int kBoxCols = 128 / sizeof(T);
+    return make_tensor_map(data(), size(), pitch_bytes(), {kBoxCols, box_rows},
+                           CU_TENSOR_MAP_SWIZZLE_128B);
+  }
+
+  void write_back() const {
+    if (padded_) copy(padded_, pitch_, matrix_, cols_);
+  }
+
+ private:
+  using Element = std::remove_const_t<T>;
+
+  // By default the device's pool hands its memory back at every synchronisation, and fetching it
+  // again takes longer than the product does.
+  static void keep_freed_memory() {
+    int device;
+    cudaMemPool_t pool;
+    uint64_t everything = UINT64_MAX;
+    CUDA_CHECK(cudaGetDevice(&device));
+    CUDA_CHECK(cudaDeviceGetMemPool(&pool, device));
+    CUDA_CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &everything));
+  }
+
+  void copy(const Element* from, size_t from_pitch, Element* to, size_t to_pitch) const {
+    const int blocks = rows_ * cuda_academy::ceil_div(cols_, kRepackSpan);
+    repack<<<blocks, kRepackThreads, 0, stream_>>>(from, from_pitch, to, to_pitch, cols_);
+    CUDA_CHECK(cudaGetLastError());
+  }
+
+  T* matrix_;
+  Element* padded_ = nullptr;
+  int rows_;
+  int cols_;
+  size_t pitch_;
+  cudaStream_t stream_;
+};
+
+}  // namespace hpc

@@ -30,7 +30,9 @@ constexpr int kConsumerWarps = kConsumers * kWarpgroupSize / kWarpSize;
 constexpr int kThreads = (kConsumers + 1) * kWarpgroupSize;
 constexpr int kProducerRegisters = 40;
 constexpr int kConsumerRegisters = 232;
-static_assert((kProducerRegisters + kConsumers * kConsumerRegisters) * kWarpgroupSize <= 65536);
+constexpr int kEqualShare = 65536 / kThreads / 8 * 8;
+static_assert(kProducerRegisters + kConsumers * kConsumerRegisters <=
+              (kConsumers + 1) * kEqualShare);
 
 // A block computes kRows x kCols of C at a time, and walks along k in steps of kDepth. One wgmma
 // covers kPartCols, since two full sets of sums would be 256 registers.

@@ -68,43 +68,32 @@ __device__ void produce(Shared<kCols>& shared, const Product& product) {
   });
 }
 
-// A warp knows only that its own part of a wgmma is done, so each reports for itself.
-__device__ void release(Mbarrier& empty) {
-  if (threadIdx.x % kWarpSize == 0) empty.arrive();
-}
-
-template <int kCols>
-__device__ void multiply_tile(float (&sums)[kCols / 2], Shared<kCols>& shared, int first_row, int k,
-                              unsigned& step) {
-  constexpr int kStages = Shared<kCols>::kStages;
-  for (int k_start = 0; k_start < k; k_start += kDepth, ++step) {
-    const int slot = step % kStages;
-    const auto& stage = shared.stages[slot];
-    shared.full[slot].wait(step / kStages);
-
-    wgmma_fence();
+// The wait leaves no gap, because the other warpgroup's batch has the tensor cores meanwhile.
+template <int kCount, typename Stage>
+__device__ void multiply_stage(float (&sums)[kCount], const Stage& stage, int first_row, bool add) {
+  wgmma_fence();
 #pragma unroll
-    for (int i = 0; i < kDepth; i += kWgmmaDepth) {
-      wgmma_bf16(sums, describe_operand(&stage.a[first_row][i]), describe_operand(&stage.b[0][i]),
-                 k_start + i > 0);
-    }
-    wgmma_commit();
-
-    // Waiting for the previous batch, not for this one, leaves the tensor cores with work queued.
-    wgmma_wait<1>(sums);
-    if (k_start > 0) release(shared.empty[(step - 1) % kStages]);
+  for (int i = 0; i < kDepth; i += kWgmmaDepth) {
+    wgmma_bf16(sums, describe_operand(&stage.a[first_row][i]), describe_operand(&stage.b[0][i]),
+               add || i > 0);
   }
+  wgmma_commit();
   wgmma_wait<0>(sums);
-  release(shared.empty[(step - 1) % kStages]);
 }
 
 template <int kCols>
 __device__ void consume(Shared<kCols>& shared, const Product& product, int warp) {
+  constexpr int kStages = Shared<kCols>::kStages;
   const int first_row = warp * kWarpSize / kWarpgroupSize * kWgmmaRows;
   unsigned step = 0;
   product.tiles.for_each([&](XY corner) {
-    float sums[kCols / 2];
-    multiply_tile(sums, shared, first_row, product.k, step);
+    float sums[kCols / 2];  // The first wgmma replaces them, so they need no zeros.
+    for (int k_start = 0; k_start < product.k; k_start += kDepth, ++step) {
+      shared.full[step % kStages].wait(step / kStages);
+      multiply_stage(sums, shared.stages[step % kStages], first_row, k_start > 0);
+      // A warp knows only that its own part of the batch is done, so each reports for itself.
+      if (threadIdx.x % kWarpSize == 0) shared.empty[step % kStages].arrive();
+    }
     store_sums(product.c, {corner.x, corner.y + first_row}, sums, shared.slabs[warp]);
   });
   tma_wait_for_stores();  // The slabs must outlast them.

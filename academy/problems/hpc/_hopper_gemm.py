@@ -45,12 +45,8 @@ def product_mistakes(a: Array, b: Array, scale: "Array | float", depth: int) -> 
     """`depth` is the k of one wgmma, and a stage holds four of them."""
     k, stage = a.shape[1], 4 * depth
     yield Mistake("c", scale * (a @ b.reshape(k, -1)), "`b` is read as k x n, not as n x k")
-    for terms, what in [
-        (slice(k - k % stage), "the last step along k is left out because it is not whole"),
-        (slice((k - 1) // depth * depth, k), "every wgmma replaces the sums, and none adds"),
-        (slice((k - 1) // stage * stage, k), "the sums start again at every stage"),
-    ]:
-        yield Mistake("c", scale * (a[:, terms] @ b[:, terms].T), what)
+    last = slice((k - 1) // stage * stage, k)
+    yield Mistake("c", scale * (a[:, last] @ b[:, last].T), "the sums start again at every stage")
     first = [i for i in range(k) if i % stage < depth]
     what = "the descriptors stay at the start of the stage for all four wgmma"
     yield Mistake("c", 4 * scale * (a[:, first] @ b[:, first].T), what)

@@ -67,14 +67,17 @@ void normalize_rows(const float* x, float* y, int rows, int cols, cudaStream_t s
         }
 
     def expected(self, arguments: Arguments) -> dict[str, Expected]:
-        y = _normalized(*as_float64(arguments, "x"))
+        (x,) = as_float64(arguments, "x")
+        y = _normalized(x)
         return {"y": Expected(y, _TOLERANCE * np.abs(y))}
 
     def mistakes(self, arguments: Arguments) -> Iterator[Mistake]:
         (x,) = as_float64(arguments, "x")
         cols = x.shape[1]
         yield Mistake("y", _normalized(x, power=2), "no square root is taken")
-        even_slices = {-(-cols // blocks) for blocks in (2, 4, 8)}
+        even_slices = {
+            -(-cols // (blocks * unit)) * unit for blocks in (2, 4, 8) for unit in (1, 4, 32, 1024)
+        }
         for size in sorted(even_slices | {1 << power for power in range(10, 16)}):
             if size < cols:
                 slices = np.split(x, range(size, cols, size), axis=1)

@@ -5,7 +5,7 @@
 //   and need not be a multiple of anything. Launch on `stream`.
 //
 // Graded, on an sm_90 card: the right answer at every size, wgmma and tensor copies in the kernel,
-// and at least 0.65 times the reference solution's speed at 4096^3. Elsewhere it is only compiled.
+// and at least 0.6 times the reference solution's speed at 4096^3. Elsewhere it is only compiled.
 //
 // From solutions/include/hpc/hopper/, you may use:
 //

@@ -26,7 +26,7 @@ NAMES = ["tma-copy", "cluster-reduce", "gemm-wgmma", "gemm-fp8"]
 MUTANTS = {
     "map as wide as the pitch": (
         "tma-copy",
-        {"(target, size,": "(target, {target_pitch, rows},"},
+        {f"({side}, size,": f"({side}, {{{side}_pitch, rows}}," for side in ("source", "target")},
         "as wide as the pitch",
     ),
     "pitch in floats": ("tma-copy", {"source_pitch * sizeof(float)": "source_pitch"}, "16 bytes"),
@@ -41,8 +41,8 @@ MUTANTS = {
         "scaled by its own sum",
     ),
     "divides zero by zero": ("cluster-reduce", {"total > 0.0f ?": "total >= 0.0f ?"}, "zeros"),
-    "never adds": ("gemm-wgmma", {"k_start + i > 0": "false"}, "none adds"),
-    "keeps the last tile's sums": ("gemm-wgmma", {"k_start + i > 0": "step + i > 0"}, "wrong"),
+    "forgets earlier stages": ("gemm-wgmma", {"k_start > 0": "false"}, "again at every stage"),
+    "keeps the last tile's sums": ("gemm-wgmma", {"k_start > 0": "step > 0"}, "wrong"),
     "descriptors that stay put": (
         "gemm-wgmma",
         {"[first_row][i]": "[first_row][0]", "b[0][i]": "b[0][0]"},

@@ -101,7 +101,7 @@ def route(logits, top_k):
 
 
 @each_type
-@pytest.mark.parametrize("sizes", [(1, 1, 1), (9, 8, 2), (5, 257, 8), (3, 70, 70), (2, 4096, 3)])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (9, 8, 2), (5, 257, 8), (3, 70, 70), (2, 1024, 3)])
 def test_router(dtype, sizes):
     (logits,), top_k = draw(dtype, sizes[:2]), sizes[2]
     indices, weights = route(logits, top_k)
@@ -146,7 +146,7 @@ def test_empty_input_launches_nothing(call):
         ("even", ("rope<float>", *[None] * 3, 1, 1, 1, 7, 0)),
         ("negative", ("rope<float>", *[None] * 3, 1, 1, 1, 8, -1)),
         ("top_k", ("launch_moe_router<float>", *[None] * 3, 1, 8, 9)),
-        ("4096", ("launch_moe_router<float>", *[None] * 3, 1, 4097, 1)),
+        ("1024", ("launch_moe_router<float>", *[None] * 3, 1, 1025, 1)),
     ],
 )
 def test_bad_arguments_throw(message, call):

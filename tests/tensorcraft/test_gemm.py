@@ -47,7 +47,7 @@ void identity(const half* a, const half* b, half* c, int m, int n, int k, cudaSt
 #: Odd rows, aligned but ragged rows, and more steps along k than the ring of buffers holds.
 SHAPES = [(1, 1, 1), (17, 9, 35), (40, 72, 24), (33, 64, 328)]
 #: Enough tiles for the large shape on a card of up to 132 multiprocessors.
-LARGE = (65, 66 * 128 - 8, 24)
+LARGE = (65, 99 * 128 - 8, 24)
 
 
 def operands(m, n, k, dtype):

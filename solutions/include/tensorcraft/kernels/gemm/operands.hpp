@@ -93,11 +93,11 @@ struct TileShape {
 using LargeShape = TileShape<128, 128, 32, 64>;
 using SmallShape = TileShape<32, 64, 16, 32>;
 
-// Large tiles reuse more of what they load. They lose when they would be half empty, or leave half
+// Large tiles reuse more of what they load. They lose when they would be half empty, or leave many
 // of the multiprocessors idle.
 inline bool suits_large_tiles(int m, int n) {
   return m > LargeShape::kRows / 2 && n > LargeShape::kCols / 2 &&
-         static_cast<int>(LargeShape::blocks(m, n)) >= multiprocessor_count() / 2;
+         static_cast<int>(LargeShape::blocks(m, n)) >= multiprocessor_count() * 3 / 4;
 }
 
 }  // namespace tensorcraft::kernels::detail::matmul

@@ -1,0 +1,65 @@
+"""top-k leaves order and ties free, and nothing else."""
+
+import numpy as np
+import pytest
+
+from academy.grading.compare import compare, draw
+from academy.problems import find_problem
+from academy.problems.base import Case
+from tests.solutions.grading import answer_text, explain, grade_text, replaced, solution_text
+
+SLIPS = {
+    "negative scores in the order of their bits": (
+        {"? ~bits :": "? bits & 0x7fffffff :", ": ~ordered)": ": ordered | 0x80000000)"},
+        "ordered backwards",
+    ),
+    "the end of an unaligned row is dropped": ({"me < cols - tail": "false"}, "never written"),
+    "only one digit": ({"while (range.above + range.inside > k)": "if (k < cols)"}, "At rows="),
+}
+
+
+@pytest.mark.parametrize(
+    ("indices", "right"),
+    [([7, 2, 5], True), ([0, 1, 2], True), ([2, 2, 5], False), ([0, 1, 8], False)],
+)
+def test_any_distinct_indices_of_equal_scores_are_right(indices, right):
+    trial = draw(find_problem("top-k"), Case({"rows": 1, "cols": 8, "k": 3}, {}, "all equal"), 0)
+    arrays = {"values": trial.expected["values"].value, "indices": np.int32([indices])}
+    assert (compare(trial, arrays) is None) == right
+
+
+def test_an_index_must_belong_to_its_value():
+    trial = draw(find_problem("top-k"), Case({"rows": 1, "cols": 8, "k": 3}), 0)
+    values, indices = (expected.value for expected in trial.expected.values())
+    assert compare(trial, {"values": values[:, ::-1], "indices": indices[:, ::-1]}) is None
+    assert compare(trial, {"values": values, "indices": indices[:, ::-1]}) is not None
+
+
+@pytest.mark.full
+def test_a_plain_answer_passes(tmp_path):
+    verdict = grade_text("top-k", answer_text("top_k"), tmp_path)
+    assert verdict.status == "passed", explain(verdict)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_slip_fails(slip, tmp_path):
+    edits, words = SLIPS[slip]
+    verdict = grade_text("top-k", replaced(solution_text("top-k"), edits), tmp_path)
+    assert verdict.check("correctness").status == "failed", explain(verdict)
+    assert words in verdict.check("correctness").message, explain(verdict)
+
+
+@pytest.mark.full
+def test_taking_every_tie_overruns_the_output(tmp_path):
+    text = replaced(answer_text("top_k"), {"atomicAdd(&ties, 1) < wanted": "true"})
+    verdict = grade_text("top-k", text, tmp_path)
+    assert "out-of-bounds" in verdict.check("safety").message, explain(verdict)
+
+
+@pytest.mark.full
+def test_narrow_digits_miss_the_budget(tmp_path):
+    text = replaced(answer_text("top_k"), {"kBits = 8": "kBits = 4"})
+    verdict = grade_text("top-k", text, tmp_path)
+    assert verdict.check("correctness").status == "passed", explain(verdict)
+    assert verdict.check("efficiency").status == "failed", explain(verdict)

@@ -1,0 +1,150 @@
+"""gemm-epilogue, rope, flash-attention and moe-router: plain answers pass, and slips do not."""
+
+import pytest
+
+from tests.solutions.grading import answer_text, explain, grade_text, replaced, solution_text
+
+pytestmark = pytest.mark.full
+
+GEMM, ROPE, FLASH, ROUTER = "gemm-epilogue", "rope", "flash-attention", "moe-router"
+
+#: Edits of the solution, the check that must fail, and words of its message.
+SLIPS = {
+    "bias after the activation": (
+        GEMM,
+        {"GeLU{}(sum + bias[col])": "GeLU{}(sum) + bias[col]"},
+        ("correctness", "after the activation"),
+    ),
+    "an epilogue outside C": (
+        GEMM,
+        {"if (c.contains(row, col + i)) values[i] =": "values[i] ="},
+        ("safety", "out-of-bounds"),
+    ),
+    "no row for the epilogue": (
+        GEMM,
+        {"epilogue(sums[i], row,": "epilogue(sums[i], row % 128,"},
+        ("correctness", "own epilogue"),
+    ),
+    "start_pos ignored": (
+        ROPE,
+        {"position = start_pos + head": "position = head"},
+        ("correctness", "start_pos is ignored"),
+    ),
+    "a rotation from new values": (
+        ROPE,
+        {"(a * sine[i] +": "(to_float(first[i]) * sine[i] +"},
+        ("correctness", "new values"),
+    ),
+    "half the exponent": (
+        ROPE,
+        {"* pair / pairs)": "* pair / (2 * pairs))"},
+        ("correctness", "the exponent is -i / head_dim"),
+    ),
+    "no maximum": (
+        FLASH,
+        {"maximum = -INFINITY": "maximum = 0", "maximum = fmaxf(maximum, scores[row][col]);": ""},
+        ("correctness", "scores in the hundreds"),
+    ),
+    "a maximum that starts at zero": (
+        FLASH,
+        {"maximum = -INFINITY": "maximum = 0"},
+        ("correctness", "NaN"),
+    ),
+    "old sums uncorrected": (FLASH, {"sum *= correction": "sum *= 1"}, ("correctness", "o[0][0]")),
+    "padding scores zero": (
+        FLASH,
+        {"+ 1 : in.seq_len;": "+ 1 : INT_MAX;"},
+        ("correctness", "keys past the end"),
+    ),
+    "values overwrite keys in use": (
+        FLASH,
+        {"__syncthreads();  // The values": "// The values"},
+        ("safety", "race"),
+    ),
+    "weights without the maximum": (
+        ROUTER,
+        {"logit == largest ? 0.0f : logit - largest": "logit"},
+        ("correctness", "large logits"),
+    ),
+    "ties to the higher index": (
+        ROUTER,
+        {"expert < best.expert": "expert > best.expert"},
+        ("correctness", "a tie goes to the higher index"),
+    ),
+}
+
+#: Edits that leave a plain answer right but wasteful, and the budget that must say so.
+WASTE = {
+    "a second kernel for the activation": (
+        GEMM,
+        {
+            "return GeLU{}(sum + bias[col]); }\n};": """return sum + bias[col]; }\n};
+__global__ void activate(float* c, int size) {
+  const int i = blockIdx.x * 256 + threadIdx.x;
+  if (i < size) c[i] = GeLU{}(c[i]);
+}""",
+            "{bias}, stream);": """{bias}, stream);
+  activate<<<ceil_div(M * N, 256), 256, 0, stream>>>(C, M * N);""",
+        },
+        "Something besides the finished C",
+    ),
+    "lanes in different heads": (
+        ROPE,
+        {
+            "head = index / pairs, i = index % pairs": (
+                "heads = count / pairs, head = index % heads, i = index / heads"
+            )
+        },
+        "not neighbouring heads",
+    ),
+    "keys from global memory": (
+        FLASH,
+        {"* keys[j][d]": "* k[head + (first + j) * kHeadDim + d]"},
+        "fetched again for every query",
+    ),
+    "logits fetched in every round": (
+        ROUTER,
+        {
+            "consider(logits[i], 32 * i + lane);": """
+      if (!isnan(logits[i])) {
+        const volatile float* row = gate_logits + token * experts;
+        consider(row[32 * i + lane], 32 * i + lane);
+      }"""
+        },
+        "fetched again for each choice",
+    ),
+}
+
+
+def plain(exercise):
+    return answer_text(exercise.replace("-", "_"))
+
+
+@pytest.mark.parametrize("exercise", [GEMM, ROPE, FLASH, ROUTER])
+def test_a_plain_answer_passes(exercise, tmp_path):
+    verdict = grade_text(exercise, plain(exercise), tmp_path)
+    assert verdict.status == "passed", explain(verdict)
+
+
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_slip_fails_for_its_own_reason(slip, tmp_path):
+    exercise, edits, (name, words) = SLIPS[slip]
+    verdict = grade_text(exercise, replaced(solution_text(exercise), edits), tmp_path)
+    assert verdict.check(name).status == "failed", explain(verdict)
+    assert words in verdict.check(name).message, explain(verdict)
+
+
+@pytest.mark.parametrize("waste", WASTE)
+def test_a_wasteful_answer_misses_its_budget(waste, tmp_path):
+    exercise, edits, words = WASTE[waste]
+    verdict = grade_text(exercise, replaced(plain(exercise), edits), tmp_path)
+    assert verdict.check("correctness").status == "passed", explain(verdict)
+    assert verdict.check("efficiency").status == "failed", explain(verdict)
+    assert words in verdict.check("efficiency").message, explain(verdict)
+
+
+def test_minus_infinity_cannot_mark_an_expert_as_taken(tmp_path):
+    text = replaced(plain(ROUTER), {"winner ? NAN": "winner ? -INFINITY"})
+    verdict = grade_text(ROUTER, text, tmp_path)
+    assert verdict.check("correctness").status == "failed", explain(verdict)
+    assert "most logits minus infinity" in verdict.check("correctness").message

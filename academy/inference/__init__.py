@@ -1,0 +1,1 @@
+"""The Python side of the engine: checkpoints, text, linking the parts, and scheduling."""

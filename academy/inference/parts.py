@@ -1,0 +1,114 @@
+"""Linking the engine from one object file for each part: the learner's, or the reference."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from academy.backends import Card
+from academy.course import Workspace, content_dir, include_dir, load_course
+from academy.errors import AcademyError
+from academy.grading.answer import compiler_for, generated_source
+from academy.grading.background import in_parallel
+from academy.simulator import simulator_target
+from academy.toolchain import (
+    CompileError,
+    Compiler,
+    Target,
+    build,
+    cache,
+    find_compiler,
+    gpu_target,
+    include_line,
+)
+
+MODULE = "04-inference-engine"
+#: The exercises, in the course's order.
+PARTS = (
+    *("memory-pool", "embedding", "gemv", "rmsnorm-residual", "swiglu", "kv-cache"),
+    *("paged-attention", "sampling", "gemv-int8", "batched-decode", "engine"),
+)
+#: These exercises rewrite a TensorCraft header, and the reference's file adapts it to parts.hpp.
+_ADAPTED = ("memory-pool", "paged-attention")
+#: Linked like a part, but no exercise.
+_GEMM = "gemm"
+_BINDINGS = Path(__file__).with_name("bindings.cu")
+_DEVICE_FLAGS = ("-arch", "-code", "-gencode", "--no-compress")
+_OBJECT_FLAGS = (
+    "-c",
+    "-lineinfo",
+    "-Xcompiler",
+    "-fPIC,-O1,-g1,-fvisibility=hidden,-fno-gnu-unique",
+)
+
+
+def reference_file(part: str) -> Path:
+    return content_dir() / "solutions" / MODULE / f"{part.replace('-', '_')}.cu"
+
+
+def passed_parts(workspace: Workspace) -> dict[str, Path]:
+    """The learner's files that have passed, and have not been edited since."""
+    return {
+        standing.exercise.name: workspace.file(standing.exercise)
+        for standing in workspace.standings(load_course())
+        if standing.exercise.name in PARTS and standing.status == "passed"
+    }
+
+
+def link_engine(own: Mapping[str, Path], card: Card | None) -> Path:
+    """A library for `Engine`, for the card or else the simulator. `own` has files by part."""
+    target = gpu_target(card.arch, program=False) if card else simulator_target()
+    compiler = compiler_for(card) if card else find_compiler()
+    objects = compile_parts(PARTS, own, target, compiler)
+    linking = Target((*target.flags, *map(str, objects)), target.suffix)
+    try:
+        return build(_BINDINGS, linking, include_dirs=[include_dir()], compiler=compiler).path
+    except CompileError as error:
+        raise AcademyError(f"The engine's parts do not link:\n{error.log}") from error
+
+
+def compile_parts(
+    parts: Sequence[str], own: Mapping[str, Path], target: Target, compiler: Compiler
+) -> list[Path]:
+    """Optimised objects of these parts and the GEMM, for the device that `target` builds for."""
+    flags = (*(flag for flag in target.flags if flag.startswith(_DEVICE_FLAGS)), *_OBJECT_FLAGS)
+
+    def compile_(part: str) -> Path:
+        source = _unit(part, own[part]) if part in own else reference_file(part)
+        try:
+            built = build(
+                source, Target(flags, ".o"), include_dirs=[include_dir()], compiler=compiler
+            )
+        except CompileError as error:
+            raise AcademyError(f"The engine's {part} does not compile:\n{error.log}") from error
+        return _sealed(built.path)
+
+    return list(in_parallel(compile_, [_GEMM, *parts]))
+
+
+def _unit(part: str, file: Path) -> Path:
+    lines = b'#include "mini_inference/parts.hpp"\n' + include_line(file.resolve())
+    if part in _ADAPTED:
+        lines += b"#define MINI_INFERENCE_OWN_PART\n" + include_line(reference_file(part))
+    return generated_source(os.fsdecode(lines))
+
+
+def _sealed(object_file: Path) -> Path:
+    """The object with its hidden symbols made local, which leaves only those of parts.hpp.
+
+    Answers are written one at a time, so two may well have a kernel or a helper of the same name.
+    The linker would refuse those or, if they are templates, silently use one for both.
+    """
+
+    def seal(scratch: Path) -> Path:
+        sealed = scratch / "part.o"
+        for command in (
+            ("ld", "-r", "--force-group-allocation", str(object_file), "-o", str(sealed)),
+            ("objcopy", "--localize-hidden", str(sealed)),
+        ):
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode != 0:
+                raise AcademyError(f"{command[0]} failed on a part of the engine:\n{done.stderr}")
+        return sealed
+
+    return cache.cached(f"part-{cache.digest(object_file)}.o", seal)

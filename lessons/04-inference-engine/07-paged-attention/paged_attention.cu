@@ -1,0 +1,39 @@
+// paged-attention: O = softmax(scale * Q K^T) V for single queries, each over a context of its own.
+//
+//   Q and O              [num_queries, num_heads, head_dim], where head_dim is 32, 64 or 128
+//   K_cache and V_cache  [pages, num_kv_heads, page_size, head_dim]
+//   block_tables         [num_queries, max_pages]
+//   context_lens         [num_queries], each from 1 to max_pages * page_size
+//
+//   Token t of query i is slot t % page_size of page block_tables[i][t / page_size]. Entries and
+//   slots past the length hold rubbish. Head h uses cache head h / (num_heads / num_kv_heads), and
+//   a group has at most 32 heads. T is __nv_bfloat16, and sums are fp32.
+//
+//   The workspace_floats at `workspace` are yours, and start as rubbish. They usually hold 32 times
+//   num_queries * num_heads * (head_dim + 2), but for a long prompt they may not hold that once.
+//
+// Graded: the right answer at every size, also for large scores, with no memory fault and no race.
+// On a GPU, at least 0.3 times the reference solution's speed. For one query over 2048 tokens, with
+// 8 and 2 heads of 64:
+//
+//   passes over the cache                                     at most 1.25
+//   blocks that share the reading of the cache                at least 16
+
+#include <cmath>
+
+#include "tensorcraft/core/convert.hpp"           // to_float, from_float
+#include "tensorcraft/core/launch.hpp"            // ceil_div, kWarpSize, kFullMask
+#include "tensorcraft/memory/aligned_vector.hpp"  // AlignedVector
+
+namespace tensorcraft::kernels {
+
+template <typename T>
+void launch_paged_attention(const T* Q, const T* K_cache, const T* V_cache, const int* block_tables,
+                            const int* context_lens, T* O, int num_queries, int num_heads,
+                            int num_kv_heads, int head_dim, int page_size, int max_pages,
+                            float scale, cudaStream_t stream, float* workspace,
+                            std::size_t workspace_floats) {
+  // TODO: The lengths are on the device. All that the host knows is max_pages * page_size.
+}
+
+}  // namespace tensorcraft::kernels

@@ -1,0 +1,32 @@
+// engine: run a Llama model with the parts of this module.
+//
+//   Read these, in solutions/include/mini_inference/:
+//     engine.hpp  InferenceEngine, and the EngineState and Activations that you work in
+//     step.hpp    Request, and the Step that `stage` makes of requests
+//     model.hpp   the weights
+//     parts.hpp   the functions to call. Write no kernel here.
+//
+//   Both methods leave each request's logits in state_.logits and its token in `next`, and return
+//   when that is done. The layers' matrices may be int8, but the head never is. Do not give
+//   `dequantized` to gemv, swiglu or batched_gemv: they may start on their weights early.
+//
+// Graded on a tiny generated model, with the reference parts: the right logits, while sequences of
+// different lengths join and leave, with no memory fault and no race. For a prompt and 40 tokens:
+//
+//   launches by the host, of kernels and graphs, per token    at most 5
+//   allocations per token, those of the start included        at most 0.9
+
+#include "mini_inference/engine.hpp"
+
+namespace mini_inference {
+
+void InferenceEngine::prefill(const Request* requests, int count, int* next) {
+  // TODO
+}
+
+// Every request has one token.
+void InferenceEngine::decode(const Request* requests, int count, int* next) {
+  // TODO
+}
+
+}  // namespace mini_inference

@@ -72,6 +72,13 @@ void recode(const From* input, To* output, size_t n, Code code, cudaStream_t str
   TC_CUDA_CHECK_LAST();
 }
 
+// x / scale. A zero would send the whole warp down the division's slow path, and after a ReLU half
+// of all values are zero, so 1 is divided in its place.
+__device__ inline float in_steps(float x, float scale) {
+  const float steps = (x + (x == 0.0f)) / scale;
+  return x == 0.0f ? x : steps;
+}
+
 struct ToInt8 {
   float scale;
   int zero_point;
@@ -79,7 +86,7 @@ struct ToInt8 {
   template <typename T>
   __device__ int8_t operator()(T x) const {
     // This rounds ties to even, stops at the ends of int, and turns NaN into 0.
-    const int steps = __float2int_rn(to_float(x) / scale);
+    const int steps = __float2int_rn(in_steps(to_float(x), scale));
     // Clamp first: adding the zero point to the largest int would overflow.
     return min(max(steps, INT8_MIN - zero_point), INT8_MAX - zero_point) + zero_point;
   }
@@ -100,7 +107,7 @@ struct ToFp8 {
   // The constructor rounds ties to even, and saturates.
   template <typename T>
   __device__ __nv_fp8_e4m3 operator()(T x) const {
-    return __nv_fp8_e4m3(to_float(x) / scale);
+    return __nv_fp8_e4m3(in_steps(to_float(x), scale));
   }
 };
 

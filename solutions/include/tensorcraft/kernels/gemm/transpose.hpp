@@ -26,7 +26,8 @@ __global__ void transpose_kernel(const T* __restrict__ input, T* __restrict__ ou
   constexpr int kPadding = ceil_div(4, sizeof(T));
   __shared__ T tile[kTile][kTile + kPadding];
 
-  // Blocks are numbered along x alone, because gridDim.y stops at 65535.
+  // Blocks are numbered along x alone, because gridDim.y stops at 65535. They go down the input, so
+  // that the blocks which share a sector of the output write it at nearly the same time.
   const unsigned tiles_down = ceil_div(rows, kTile);
   const size_t first_row = static_cast<size_t>(blockIdx.x % tiles_down) * kTile;
   const size_t first_col = static_cast<size_t>(blockIdx.x / tiles_down) * kTile;

@@ -1,0 +1,40 @@
+// elementwise: output[i] = func(input[i]) for every i below n, for any functor.
+//
+//   The grader takes T = float and a functor of its own. n is at least 1. Either pointer may be
+//   a slice of a larger array, and so a multiple of sizeof(T) only: `input_offset=1` in a report
+//   means input[1:]. Launch on `stream`.
+//
+// Graded: the right answer at every size and alignment, with no memory fault and no race. On a GPU,
+// at least 0.75 times the reference solution's speed. At n = 65536, with aligned pointers:
+//
+//   bytes per global access                                   at least 12
+
+#include "tensorcraft/core/launch.hpp"
+#include "tensorcraft/memory/aligned_vector.hpp"
+
+namespace tensorcraft::kernels {
+
+constexpr int kThreads = 256;
+
+// Moves N elements at a time. With N = 1 it is the plain kernel, which suits any pointer.
+template <int N, typename T, typename Func>
+__global__ void elementwise_kernel(const T* input, T* output, size_t n, Func func) {
+  // TODO: Treat both arrays as arrays of AlignedVector<T, N>, and walk over the n / N whole
+  // vectors with a grid-stride loop: load one, apply func to each element, store it.
+
+  // TODO: Up to N - 1 elements are left over. Give them to the first threads of the grid.
+}
+
+template <typename T, typename Func>
+void launch_elementwise(const T* input, T* output, size_t n, Func func, cudaStream_t stream = 0) {
+  if (n == 0) return;
+  // Enough blocks to fill the card several times over, however large n is.
+  const size_t wanted = ceil_div(n, kThreads), most = 32 * multiprocessor_count();
+  const unsigned blocks = wanted < most ? wanted : most;
+
+  // TODO: Where is_aligned<16>(input, output), launch with N = 16 / sizeof(T) instead.
+  elementwise_kernel<1><<<blocks, kThreads, 0, stream>>>(input, output, n, func);
+  TC_CUDA_CHECK_LAST();
+}
+
+}  // namespace tensorcraft::kernels

@@ -1,0 +1,36 @@
+// transpose: output[col][row] = input[row][col].
+//
+//   input is rows x cols and output is cols x rows: row-major, in separate device memory. Each size
+//   is from 1 to a million, and need not be a multiple of anything. The grader takes T = float.
+//   Launch on `stream`.
+//
+// Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.7
+// times the reference solution's speed. At rows = 128, cols = 256:
+//
+//   sectors per global load request                           at most 5
+//   sectors per global store request                          at most 5
+//   shared-memory wavefronts that are bank conflicts          at most 10%
+
+#include "tensorcraft/core/launch.hpp"
+
+namespace tensorcraft::kernels {
+
+constexpr int kTile = 32;      // A block moves kTile x kTile elements,
+constexpr int kBlockRows = 8;  // with kTile x kBlockRows threads.
+
+template <typename T>
+__global__ void transpose_kernel(const T* input, T* output, size_t rows, size_t cols) {
+  // TODO: Load this block's tile into shared memory, with threadIdx.x along a row of the input.
+
+  // TODO: Store it where it belongs, with threadIdx.x along a row of the output.
+}
+
+template <typename T>
+void transpose(const T* input, T* output, size_t rows, size_t cols, cudaStream_t stream = 0) {
+  const dim3 block(kTile, kBlockRows);
+  const dim3 grid(ceil_div(cols, kTile), ceil_div(rows, kTile));
+  transpose_kernel<<<grid, block, 0, stream>>>(input, output, rows, cols);
+  TC_CUDA_CHECK_LAST();
+}
+
+}  // namespace tensorcraft::kernels

@@ -1,0 +1,29 @@
+// gelu-backward: grad_input[i] = grad_output[i] * gelu'(input[i]) for every i below n.
+//
+//   gelu(x) = x * cdf(x),   cdf(x) = (1 + erf(x / sqrt(2))) / 2,
+//   cdf'(x) = exp(-x * x / 2) / sqrt(2 * pi).
+//
+//   The grader takes T = float. n is at least 1, and inputs are finite. Launch on `stream`.
+//
+// Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.7
+// times the reference solution's speed. At n = 16384:
+//
+//   passes over the two inputs                                at most 1.1
+
+#include "tensorcraft/core/convert.hpp"
+#include "tensorcraft/kernels/elementwise/launch_elementwise.hpp"
+
+namespace tensorcraft::kernels {
+
+// TODO: Write a functor that takes one gradient and one input, or a kernel of your own. CUDA has
+// erff and expf. The library's launcher also comes with two inputs:
+//
+//   launch_elementwise(a, b, output, n, func, stream)   does   output[i] = func(a[i], b[i])
+
+template <typename T>
+void gelu_backward(const T* grad_output, const T* input, T* grad_input, size_t n,
+                   cudaStream_t stream = 0) {
+  // TODO: Launch it.
+}
+
+}  // namespace tensorcraft::kernels

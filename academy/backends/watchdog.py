@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -14,6 +15,7 @@ import psutil
 Sink = Callable[[bytes], None]
 
 _POLL_SECONDS = 0.05
+_LEAST_FILE_BYTES = 256 << 10
 #: A process that sleeps or waits for a lock uses no CPU time, so wall time counts at this rate.
 _WALL_SECONDS_PER_CPU_SECOND = 3
 
@@ -30,9 +32,14 @@ class ProcessLimits:
     silence: float | None = None
     memory_bytes: int = field(default_factory=_default_memory)
     output_bytes: int = 16 << 20
+    #: With a limit on the processes that it starts, their memory and CPU time count as its own.
+    processes: int | None = None
+    #: Where it may write, and how much in all.
+    folders: tuple[Path, ...] = ()
+    folder_bytes: int = 1 << 30
 
 
-Breach = Literal["seconds", "silence", "memory", "output", "reader gone"]
+Breach = Literal["seconds", "silence", "memory", "output", "processes", "files", "reader gone"]
 
 
 class Watchdog:
@@ -47,6 +54,7 @@ class Watchdog:
     ) -> None:
         self.breach: Breach | None = None
         self._process = psutil.Process(pid)
+        self._family = [self._process]
         self._limits = limits
         self._sinks = dict(sinks)
         self._on_exit = on_exit
@@ -115,8 +123,15 @@ class Watchdog:
         self._on_exit()
 
     def _find_breach(self) -> Breach | None:
-        if self._process.memory_info().rss > self._limits.memory_bytes:
+        limits = self._limits
+        if limits.processes:
+            self._family = [self._process, *self._process.children(recursive=True)]
+            if len(self._family) > limits.processes:
+                return "processes"
+        if self._summed(lambda process: process.memory_info().rss) > limits.memory_bytes:
             return "memory"
+        if sum(map(_bytes_in, limits.folders)) > limits.folder_bytes:
+            return "files"
         started, now = self._started, time.monotonic()
         if started is None:
             return None
@@ -127,5 +142,35 @@ class Watchdog:
         return "silence" if self._limits.silence and silence > self._limits.silence else None
 
     def _cpu_seconds(self) -> float:
-        times = self._process.cpu_times()
-        return times.user + times.system
+        return self._summed(lambda process: sum(process.cpu_times()[:2]))
+
+    def _summed(self, measure: Callable[[psutil.Process], float]) -> float:
+        total = 0.0
+        for process in self._family:
+            with suppress(psutil.NoSuchProcess):
+                total += measure(process)
+        return total
+
+
+def describe_breach(breach: Breach, limits: ProcessLimits) -> str:
+    """It continues "The call ..." or "nvcc ..."."""
+    return {
+        "seconds": f"did not end within the time limit of {limits.seconds:g} s",
+        "silence": "hung in host code, and was stopped: look for a loop that never ends, "
+        "or for a printf in a kernel's inner loop",
+        "memory": f"went past the memory limit of {limits.memory_bytes / 2**30:.3g} GiB",
+        "output": f"went past the output limit of {limits.output_bytes / 2**20:.3g} MiB",
+        "processes": f"went past the limit of {limits.processes} processes",
+        "files": f"went past the limit of {limits.folder_bytes / 2**30:.3g} GiB of files",
+        "reader gone": "was stopped, as nothing was reading its output",
+    }[breach]
+
+
+def _bytes_in(folder: Path) -> int:
+    """Each file counts for something, so that a great many small ones are too much as well."""
+    total = 0
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            with suppress(OSError):
+                total += max(_LEAST_FILE_BYTES, Path(parent, name).lstat().st_size)
+    return total

@@ -13,8 +13,9 @@ from typing import Any, Self
 
 from academy.backends.channel import Channel, Message
 from academy.backends.device import CallError
-from academy.backends.watchdog import Breach, ProcessLimits, Sink, Watchdog
+from academy.backends.watchdog import Breach, ProcessLimits, Sink, Watchdog, describe_breach
 from academy.errors import AcademyError
+from academy.sandbox import Sandbox, active_sandbox
 from academy.simulator.records import Dim3, Finding, Launch, Operation
 
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
@@ -34,16 +35,8 @@ class WorkerEndedError(Exception):
 
     def __init__(self, status: int, breach: Breach | None, limits: ProcessLimits) -> None:
         self.status, self.breach = status, breach
-        reasons = {
-            "seconds": f"did not end within the time limit of {limits.seconds:g} s",
-            "silence": "hung in host code, and was stopped: look for a loop that never ends, "
-            "or for a printf in a kernel's inner loop",
-            "memory": f"went past the memory limit of {limits.memory_bytes / 2**30:.3g} GiB",
-            "output": f"went past the output limit of {limits.output_bytes / 2**20:.3g} MiB",
-            "reader gone": "was stopped, as nothing was reading its output",
-        }
         if breach:
-            super().__init__(reasons[breach])
+            super().__init__(describe_breach(breach, limits))
         elif status >= 0:
             super().__init__(f"exited with status {status}")
         else:
@@ -76,12 +69,13 @@ class Worker:
         listener: Listener | None = None,
         stdin: int | None = subprocess.DEVNULL,
     ) -> None:
-        self._limits = limits
+        self._sandbox = sandbox = active_sandbox()
+        self._limits = limits = sandbox.tighten(limits) if sandbox else limits
         self._listener = listener = listener or Listener()
         self._kept = {"stdout": bytearray(), "stderr": bytearray()}
         ours, theirs = socket.socketpair()
         with theirs:
-            self._process = _spawn(theirs.fileno(), stdin)
+            self._process = _spawn(theirs.fileno(), stdin, sandbox)
         self._channel = Channel(ours)
         assert self._process.stdout
         assert self._process.stderr
@@ -185,20 +179,27 @@ class Worker:
     def _ending(self) -> WorkerEndedError:
         status = self._process.wait()
         self._watchdog.join()
-        if status == -signal.SIGINT:
+        if self._sandbox:
+            status = self._sandbox.status(status)
+        elif status == -signal.SIGINT:
             # Ctrl-C reached the worker first. That is no verdict on the user's code.
             raise KeyboardInterrupt
         return WorkerEndedError(status, self._watchdog.breach, self._limits)
 
 
-def _spawn(descriptor: int, stdin: int | None) -> subprocess.Popen[bytes]:
+def _spawn(descriptor: int, stdin: int | None, sandbox: Sandbox | None) -> subprocess.Popen[bytes]:
     search_path = [str(_IMPORT_ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
+    # In a namespace of its own, its parent is process 1.
+    parent = 1 if sandbox and sandbox.isolated else os.getpid()
+    # -P keeps a learner's own random.py, in the current folder, from being imported.
+    command = [sys.executable, "-P", "-m", "academy.backends.serve", str(descriptor), str(parent)]
+    settings = {"PYTHONPATH": os.pathsep.join(search_path), "OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(
-        # -P keeps a learner's own random.py, in the current folder, from being imported.
-        [sys.executable, "-P", "-m", "academy.backends.serve", str(descriptor), str(os.getpid())],
+        sandbox.command(command) if sandbox else command,
+        cwd=sandbox.scratch if sandbox else None,
         stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         pass_fds=[descriptor],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path), "OPENBLAS_NUM_THREADS": "1"},
+        env=(sandbox.environment() if sandbox else os.environ) | settings,
     )

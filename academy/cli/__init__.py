@@ -11,23 +11,29 @@ from typer.core import TyperGroup
 from academy import __version__
 from academy.cli import (
     bench,
+    chat,
     check_course,
+    class_,
     doctor,
+    generate,
     get_cudastf,
     grade,
     init,
     lab,
     list_,
+    new_exercise,
     profile,
     reset,
     run,
     stuck,
+    submit,
     watch,
 )
 from academy.errors import AcademyError
 
 _LEARN = "Learn"
 _TOOLS = "Tools"
+_TEACH = "Teach"
 
 
 class _Commands(TyperGroup):
@@ -74,12 +80,17 @@ app.command("hint", rich_help_panel=_LEARN)(stuck.hint)
 app.command("solution", rich_help_panel=_LEARN)(stuck.solution)
 app.command("reset", rich_help_panel=_LEARN)(reset.reset)
 app.command("profile", rich_help_panel=_LEARN)(profile.profile)
+app.command("generate", rich_help_panel=_LEARN)(generate.generate)
+app.command("chat", rich_help_panel=_LEARN)(chat.chat)
+app.command("submit", rich_help_panel=_LEARN)(submit.submit)
 app.command("run", rich_help_panel=_TOOLS)(run.run)
 app.command("bench", rich_help_panel=_TOOLS)(bench.bench)
-app.command("check-course", rich_help_panel=_TOOLS)(check_course.check_course)
 app.command("init", rich_help_panel=_TOOLS)(init.init)
 app.command("doctor", rich_help_panel=_TOOLS)(doctor.doctor)
 app.command("get-cudastf", rich_help_panel=_TOOLS)(get_cudastf.get_cudastf)
+app.add_typer(class_.app, name="class", rich_help_panel=_TEACH)
+app.command("new-exercise", rich_help_panel=_TEACH)(new_exercise.new_exercise)
+app.command("check-course", rich_help_panel=_TEACH)(check_course.check_course)
 
 
 def main() -> None:

@@ -1,13 +1,27 @@
 """`academy bench`."""
 
+from itertools import chain
+from typing import Annotated
+
 import typer
 
-from academy.cli.options import JsonOption, NamesArgument, write_json
+from academy.cli.options import CourseOption, JsonOption, NamesArgument, write_json
 from academy.errors import AcademyError
 
 
-def bench(names: NamesArgument = None, json_out: JsonOption = None) -> None:
-    """Time the reference solutions against cuBLAS and copy bandwidth. Needs a GPU."""
+def bench(
+    names: NamesArgument = None,
+    json_out: JsonOption = None,
+    torch_compile: Annotated[
+        bool,
+        typer.Option(
+            "--torch-compile",
+            help="Also time the engine against torch.compile, which takes minutes.",
+        ),
+    ] = False,
+    course_dir: CourseOption = None,
+) -> None:
+    """Time the reference solutions against NVIDIA's libraries and PyTorch. Needs a GPU."""
     from academy.backends import choose_backend
     from academy.course import load_course
     from academy.grading import bench as benchmark
@@ -17,10 +31,15 @@ def bench(names: NamesArgument = None, json_out: JsonOption = None) -> None:
     card = choose_backend("gpu").card
     assert card
     exercises = [exercise for exercise in selected if benchmark.can_bench(exercise, card)]
-    if not exercises:
+    timings = [benchmark.bench(exercises, card)] if exercises else []
+    if any(exercise.name == "engine" for exercise in selected):
+        from academy.inference.bench import bench_engine
+
+        timings.append(bench_engine(card, compiled=torch_compile))
+    if not timings:
         raise AcademyError(f"None of these exercises can be timed on the {card.name}.")
     try:
-        results = show_results(benchmark.bench(exercises, card), card.name)
+        results = show_results(chain(*timings), card.name)
     except benchmark.SolutionError as error:
         typer.echo(f"failed: {error}", err=True)
         raise typer.Exit(1) from error

@@ -3,10 +3,12 @@
 import typer
 
 from academy.cli.grade import BackendOption
-from academy.cli.options import NamesArgument
+from academy.cli.options import CourseOption, NamesArgument
 
 
-def check_course(names: NamesArgument = None, backend: BackendOption = None) -> None:
+def check_course(
+    names: NamesArgument = None, backend: BackendOption = None, course_dir: CourseOption = None
+) -> None:
     """Prove that solutions pass, stubs build and fail, hints exist and prerequisites come first."""
     from academy.backends import choose_backend
     from academy.course import load_course

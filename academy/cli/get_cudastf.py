@@ -7,10 +7,16 @@ import typer
 
 def get_cudastf() -> None:
     """Download CUDASTF's headers, 2 MB from conda-forge, for the stf-task-graph exercise."""
-    from academy.toolchain.cccl import VERSION, cccl_home, download_cudastf
+    from academy.backends import probe_gpu
+    from academy.grading.answer import compiler_for
+    from academy.toolchain import find_compiler
+    from academy.toolchain.cccl import VERSION, cccl_home, cudastf_command, download_cudastf
 
-    home = download_cudastf()
+    home, card = download_cudastf(), probe_gpu().card
     typer.echo(f"CCCL {VERSION}, with CUDASTF, is in {home}")
-    typer.echo(f"For programs of your own, give nvcc {shlex.quote(f'-I{home}/include/cccl')}")
     if cccl_home() != home.resolve():
-        typer.echo(f"CCCL_HOME is set, so grading uses {cccl_home()} until you unset it.")
+        typer.echo(f"CCCL_HOME is set, so {cccl_home()} is used until you unset it.")
+    compiler = compiler_for(card) if card else find_compiler()
+    command = cudastf_command(card.arch if card else None, compiler)
+    typer.echo(f"To {'build' if card else 'compile'} a program of your own:")
+    typer.echo(f"  {shlex.join(command)} example.cu")

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from academy.cli.options import JsonOption, NamesArgument, WorkspaceOption, write_json
+from academy.cli.options import (
+    AssignmentOption,
+    CourseOption,
+    JsonOption,
+    NamesArgument,
+    WorkspaceOption,
+    write_json,
+)
 from academy.errors import AcademyError
 
 BackendOption = Annotated[
@@ -35,19 +42,23 @@ def grade(
     ] = None,
     json_out: JsonOption = None,
     workspace: WorkspaceOption = None,
+    assignment: AssignmentOption = None,
+    course_dir: CourseOption = None,
 ) -> None:
     """Grade your answers, and say what to do next.
 
     An unchanged file keeps its last verdict, unless you name its exercise.
     """
     from academy.backends import choose_backend
+    from academy.classroom.assignment import choose
     from academy.course import Workspace, load_course
     from academy.grading import grade_files, grade_workspace
     from academy.views.course import show_next
     from academy.views.verdict import show_notice, show_verdicts
 
     course, space = load_course(), None
-    exercises = course.select(names or [])
+    chosen = choose(course, names or [], assignment)
+    exercises = chosen.exercises
     if file and solutions:
         raise AcademyError("Give --file or --solutions, not both.")
     if file and (not names or len(exercises) != 1):
@@ -61,11 +72,15 @@ def grade(
         space.init(course)
         pending = grade_workspace(space, exercises, afresh=names or (), backend=backend, seed=seed)
     verdicts = show_verdicts(pending, len(exercises))
+    if assignment:
+        from academy.views.points import show_points
+
+        show_points(chosen.items, verdicts)
     if json_out:
         write_json(json_out, {"version": 1, "results": [v.to_json() for v in verdicts]})
     if space:
         unfinished = (v.exercise for v in verdicts if v.status in ("failed", "todo"))
-        named = next(unfinished, None) if names else None
+        named = next(unfinished, None) if names or assignment else None
         typer.echo()
         show_next(course, space, course.exercise(named) if named else space.next_exercise(course))
     if any(verdict.status == "failed" for verdict in verdicts):

@@ -1,9 +1,9 @@
 """`academy init`."""
 
-from academy.cli.options import WorkspaceOption
+from academy.cli.options import CourseOption, WorkspaceOption
 
 
-def init(workspace: WorkspaceOption = None) -> None:
+def init(workspace: WorkspaceOption = None, course_dir: CourseOption = None) -> None:
     """Make the workspace, or update it after an upgrade. Edited files are never changed."""
     from academy.course import Workspace, load_course
     from academy.views.course import show_changes, show_next

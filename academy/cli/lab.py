@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from academy.cli.options import WorkspaceOption, complete_exercise_or_module
+from academy.cli.options import CourseOption, WorkspaceOption, complete_exercise_or_module
 from academy.errors import AcademyError
 
 
@@ -23,6 +23,7 @@ def lab(
         ),
     ] = None,
     workspace: WorkspaceOption = None,
+    course_dir: CourseOption = None,
 ) -> None:
     """Open JupyterLab on the workspace, at the next lesson."""
     from academy.course import Workspace, load_course

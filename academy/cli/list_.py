@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from academy.cli.options import JsonOption, WorkspaceOption, write_json
+from academy.cli.options import CourseOption, JsonOption, WorkspaceOption, write_json
 
 if TYPE_CHECKING:
     from academy.course import Standing
 
 
-def list_exercises(json_out: JsonOption = None, workspace: WorkspaceOption = None) -> None:
+def list_exercises(
+    json_out: JsonOption = None, workspace: WorkspaceOption = None, course_dir: CourseOption = None
+) -> None:
     """Show the course and your progress."""
     from academy.course import Workspace, load_course
     from academy.views.course import show_next, show_standings

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,6 +46,35 @@ def write_json(path: Path, document: Mapping[str, Any]) -> None:
         raise AcademyError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def use_course(context: typer.Context, folder: Path | None) -> Path | None:
+    if folder:
+        from academy.course.content import COURSE_VARIABLE
+
+        context.with_resource(_variable(COURSE_VARIABLE, str(folder.resolve())))
+    return folder
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before, os.environ[name] = os.environ.get(name, ""), value
+    try:
+        yield
+    finally:
+        os.environ[name] = before
+
+
+CourseOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--course", metavar="DIR", help="Add an instructor's own exercises.", callback=use_course
+    ),
+]
+AssignmentOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--assignment", metavar="FILE", help="The exercises, points and hidden cases that are set."
+    ),
+]
 WorkspaceOption = Annotated[
     Path | None,
     typer.Option(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from academy.cli.options import (
+    CourseOption,
     JsonOption,
     WorkspaceOption,
     check_writable,
@@ -49,6 +50,7 @@ def profile(
     ] = None,
     json_out: JsonOption = None,
     workspace: WorkspaceOption = None,
+    course_dir: CourseOption = None,
 ) -> None:
     """Show what each line of a kernel costs: sectors, bank conflicts and divergence.
 

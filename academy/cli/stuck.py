@@ -2,14 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from academy.cli.options import NextExerciseArgument, WorkspaceOption
+from academy.cli.options import CourseOption, NextExerciseArgument, WorkspaceOption
 from academy.errors import AcademyError
 
 if TYPE_CHECKING:
     from academy.course import Exercise, Workspace
 
 
-def hint(name: NextExerciseArgument = None, workspace: WorkspaceOption = None) -> None:
+def hint(
+    name: NextExerciseArgument = None,
+    workspace: WorkspaceOption = None,
+    course_dir: CourseOption = None,
+) -> None:
     """Show one more hint each time."""
     from academy.course import Workspace
     from academy.views.stuck import show_hints
@@ -19,7 +23,11 @@ def hint(name: NextExerciseArgument = None, workspace: WorkspaceOption = None) -
     show_hints(space, exercise, space.progress.open_hint(exercise.name, len(exercise.hints)))
 
 
-def solution(name: NextExerciseArgument = None, workspace: WorkspaceOption = None) -> None:
+def solution(
+    name: NextExerciseArgument = None,
+    workspace: WorkspaceOption = None,
+    course_dir: CourseOption = None,
+) -> None:
     """Show the solution as a diff against your file."""
     from academy.course import Workspace
     from academy.views.stuck import show_solution
@@ -27,6 +35,8 @@ def solution(name: NextExerciseArgument = None, workspace: WorkspaceOption = Non
     space = Workspace(workspace)
     exercise = _named_or_next(name, space)
     answer = space.file(exercise)
+    if not exercise.solution.exists():
+        raise AcademyError(f"This edition has no solution to {exercise.name}. Try `academy hint`.")
     show_solution(answer if answer.exists() else exercise.stub, exercise.solution)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 import typer
 
 from academy.cli.grade import BackendOption
-from academy.cli.options import NextExerciseArgument, WorkspaceOption
+from academy.cli.options import CourseOption, NextExerciseArgument, WorkspaceOption
 from academy.errors import AcademyError
 
 
@@ -13,6 +13,7 @@ def watch(
     name: NextExerciseArgument = None,
     backend: BackendOption = None,
     workspace: WorkspaceOption = None,
+    course_dir: CourseOption = None,
 ) -> None:
     """Grade an exercise now, and then any exercise whose file you save."""
     from academy.backends import choose_backend

@@ -17,7 +17,11 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """The file for display. A comment in another encoding must not stop it being shown."""
-    return _without_editor_marks(read_bytes(path)).decode(errors="replace")
+    return as_text(read_bytes(path))
+
+
+def as_text(content: bytes) -> str:
+    return _without_editor_marks(content).decode(errors="replace")
 
 
 def digest(content: bytes) -> str:

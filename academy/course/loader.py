@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from academy.course import manifest
-from academy.course.content import content_dir
+from academy.course.content import content_dir, own_course_dir
 from academy.course.manifest import COUNT, FLAG, NUMBER, TABLES, TEXT, TEXTS, Field
 from academy.course.model import Budget, Course, Exercise, Module
 from academy.errors import AcademyError
 
-_FOLDER = re.compile(r"\d\d-([a-z0-9]+(?:-[a-z0-9]+)*)")
+NAME = r"[a-z0-9]+(?:-[a-z0-9]+)*"
+_FOLDER = re.compile(rf"\d\d-({NAME})")
 
 _MODULE_FIELDS = {"title": TEXT, "summary": TEXT}
 _BUDGET_FIELDS = {"metric": TEXT, "max": NUMBER.optional(), "min": NUMBER.optional(), "why": TEXT}
@@ -35,10 +36,17 @@ _EXERCISE_FIELDS = {
 
 
 def load_course(root: Path | None = None) -> Course:
-    """The course under `root`, which holds lessons/ and solutions/. By default, the shipped one."""
-    root = (root or content_dir()).resolve()
-    folders = sorted(path for path in (root / "lessons").glob("[0-9]*") if path.is_dir())
-    course = Course(tuple(_load_module(folder, root / "solutions") for folder in folders))
+    """The course under `root`, which holds lessons/ and solutions/.
+
+    By default it is the shipped one, followed by the modules of the one that `--course` names.
+    """
+    roots = [root.resolve()] if root else [content_dir().resolve(), own_course_dir()]
+    folders = [p for top in roots if top for p in sorted(top.glob("lessons/[0-9]*")) if p.is_dir()]
+    course = Course(tuple(_load_module(f, f.parents[1] / "solutions") for f in folders))
+    numbers = [module.number for module in course.modules]
+    for folder, number in zip(folders, numbers, strict=True):
+        if folders[numbers.index(number)].parent != folder.parent:
+            raise AcademyError(f"{folder}: a shipped module is number {number}. Use 10 or more.")
     seen: dict[str, Path] = {}
     for exercise in course.exercises:
         folder = exercise.stub.parent

@@ -43,6 +43,8 @@ class Exercise:
     speed: float | None = 0.75
     """The share of the solution's speed to reach; None where speed is not gated."""
     budgets: tuple[Budget, ...] = ()
+    hidden_cases: tuple[tuple[tuple[str, float], ...], ...] = ()
+    """An assignment's further cases: how each differs from the problem's budget case."""
 
 
 @dataclass(frozen=True)

@@ -52,10 +52,13 @@ class Store:
             entries = self.read()
             before = _checksum(entries)
             yield entries
-            checksum = _checksum(entries)
-            if checksum != before:
-                document = {"version": FORMAT_VERSION, "checksum": checksum, "entries": entries}
-                write_atomically(self.path, json.dumps(document, indent=1).encode())
+            if _checksum(entries) != before:
+                write_atomically(self.path, self.encode(entries))
+
+    @staticmethod
+    def encode(entries: dict[str, Any]) -> bytes:
+        document = {"version": FORMAT_VERSION, "checksum": _checksum(entries), "entries": entries}
+        return json.dumps(document, indent=1).encode()
 
 
 def _checksum(entries: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Building an answer: the user's file, inside its problem's wrapper. This is the `build` check."""
 
+import copy
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,7 +64,14 @@ class Answer:
 
     @property
     def problem(self) -> Problem:
-        return find_problem(self.exercise.problem)
+        problem = find_problem(self.exercise.problem)
+        if self.exercise.hidden_cases and isinstance(problem, KernelProblem):
+            hidden = [
+                problem.budget_case.changed(dict(case)) for case in self.exercise.hidden_cases
+            ]
+            problem = copy.copy(problem)
+            problem.cases = [*problem.cases, *hidden]
+        return problem
 
     def build_for_simulator(self, *, debug: bool = False) -> Build:
         if needs := self.exercise.needs:

@@ -14,11 +14,20 @@ _Result = TypeVar("_Result")
 
 #: Each job runs two or three compilers and workers of its own.
 _MOST_JOBS = 8
+_ONE_CORE = threading.Event()
+
+
+def use_one_core() -> None:
+    """From now on, work is done where it is asked for: this process is one of many."""
+    _ONE_CORE.set()
 
 
 def in_background(work: Callable[[], _Result]) -> Future[_Result]:
     future: Future[_Result] = Future()
-    threading.Thread(target=_settle, args=(future, work), daemon=True).start()
+    if _ONE_CORE.is_set():
+        _settle(future, work)
+    else:
+        threading.Thread(target=_settle, args=(future, work), daemon=True).start()
     return future
 
 

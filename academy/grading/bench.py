@@ -20,6 +20,7 @@ from academy.grading.compare import Trial, compare, draw
 from academy.grading.exercise import fresh_seed
 from academy.grading.needs import missing_needs
 from academy.grading.on_gpu import GPU_LIMITS, fit, time_on_gpu
+from academy.grading.speed import describe_rate
 from academy.problems import find_problem
 from academy.problems.base import COPY_BASELINE, KernelProblem
 from academy.toolchain import CompileError, build, gpu_target
@@ -42,6 +43,14 @@ class Result:
     #: What the case needs, for turning seconds into rates.
     flops: int
     bytes: int
+    #: For the inference engine: the tokens of one step.
+    tokens: int = 0
+
+    def rate(self, seconds: float) -> str:
+        """Ours or the baseline's, in the unit that suits the case."""
+        if self.tokens:
+            return f"{self.tokens / seconds:,.0f} tokens/s"
+        return describe_rate(self.flops, self.bytes, seconds, self.baseline)
 
 
 def can_bench(exercise: Exercise, card: Card) -> bool:

@@ -98,6 +98,17 @@ def _where(wrong: Array) -> str | None:
     return f"Wrong only in {' and '.join(spans)}." if spans else None
 
 
+def _slip(trial: Trial, mismatch: Mismatch) -> str | None:
+    got, tolerance = mismatch.got, trial.expected[mismatch.name].tolerance
+    for mistake in trial.problem.mistakes(trial.arguments):
+        if mistake.output == mismatch.name:
+            value = _plain(mistake.value)
+            same = _close(got, value, tolerance) | np.isnan(got) & np.isnan(value)
+            if same[mismatch.wrong].all():
+                return mistake.description
+    return None
+
+
 def _what(trial: Trial, mismatch: Mismatch) -> str | None:
     """The simplest story that explains every wrong value."""
     got, wrong, value = mismatch.got, mismatch.wrong, mismatch.expected
@@ -106,19 +117,14 @@ def _what(trial: Trial, mismatch: Mismatch) -> str | None:
         poison = np.isnan(got[wrong]).all()
         held = "the NaN that the grader put there" if poison else "what they held before the call"
         return f"The wrong elements were never written: they hold {held}."
+    if got.any() and got.size <= _LARGEST_DIAGNOSED and (slip := _slip(trial, mismatch)):
+        return f"This is what comes out when {slip}."
     if not np.isfinite(got[wrong]).any():
         return "The wrong values are NaN or infinite: is memory read before it is written?"
     if got.ndim == 2 and _close(got.reshape(got.shape[::-1]).T, value, tolerance).all():
         return "The result is transposed: rows and columns are swapped where it is stored."
     if not got[wrong].any():
         return "The wrong values are all zero."
-    if got.size <= _LARGEST_DIAGNOSED:
-        for mistake in trial.problem.mistakes(trial.arguments):
-            if (
-                mistake.output == mismatch.name
-                and _close(got, mistake.value, tolerance)[wrong].all()
-            ):
-                return f"This is what comes out when {mistake.description}."
     typical = np.sqrt(np.mean(np.square(value[np.isfinite(value)])))
     if np.any(tolerance) and np.abs(got - value)[wrong].max() < _ROUNDING * typical:
         return (

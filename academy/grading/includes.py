@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from academy.course import content_dir, include_dir
+from academy.course.content import own_course_dir
 
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
 
@@ -31,20 +32,23 @@ def forbidden_headers(source: Path, dependencies: Iterable[Path], uses: Sequence
     libraries = {use.lower() for use in uses}
     if libraries & _INSEPARABLE:
         libraries |= _INSEPARABLE
-    solutions, shipped = content_dir() / "solutions", include_dir()
+    roots, shipped = [root for root in (content_dir(), own_course_dir()) if root], include_dir()
     allowed = [source, shipped / "cuda_academy", *(shipped / use for use in uses)]
     found = []
     for path in dependencies:
         if any(map(path.is_relative_to, allowed)):
             continue
-        if path.is_relative_to(solutions):
-            found.append(str(path.relative_to(solutions.parent)))
+        found += [str(path.relative_to(r)) for r in roots if path.is_relative_to(r / "solutions")]
         found += [
             name
             for name, pattern in _LIBRARIES.items()
             if name not in libraries and re.search(pattern, str(path))
         ]
     return list(dict.fromkeys(found))
+
+
+def included_names(code: bytes) -> list[str]:
+    return list(map(os.fsdecode, _INCLUDE.findall(code)))
 
 
 def included_files(source: Path, include_dirs: Sequence[Path] = ()) -> list[Path]:
@@ -56,8 +60,8 @@ def included_files(source: Path, include_dirs: Sequence[Path] = ()) -> list[Path
     for file in files:
         if not os.access(file, os.R_OK) or not file.is_file():
             continue
-        for name in _INCLUDE.findall(file.read_bytes()):
-            places = (folder / os.fsdecode(name) for folder in (file.parent, *include_dirs))
+        for name in included_names(file.read_bytes()):
+            places = (folder / name for folder in (file.parent, *include_dirs))
             header = next((place.resolve() for place in places if os.path.isfile(place)), None)  # noqa: PTH113
             if header and header not in files:
                 files.append(header)

@@ -9,6 +9,7 @@ from pathlib import Path
 import academy
 from academy.backends import Backend, choose_backend
 from academy.course import Exercise, Workspace, include_dir
+from academy.course.content import own_course_dir
 from academy.course.files import read_bytes
 from academy.grading.background import in_parallel
 from academy.grading.exercise import fresh_seed, grade_exercise
@@ -68,10 +69,13 @@ def grade_workspace(
 
 def verdict_key(exercise: Exercise, source: Path, backend: Backend) -> str:
     """A fingerprint of everything that a verdict depends on, apart from the seed."""
-    files = [f for top in (source, exercise.solution) for f in included_files(top, [include_dir()])]
+    tops = [source, *filter(Path.exists, [exercise.solution])]
+    files = [file for top in tops for file in included_files(top, [include_dir()])]
+    if own := own_course_dir():
+        files += sorted(own.glob("problems/*.py"))
     contents = [(str(file), read_bytes(file)) for file in files]
     missing = missing_needs(exercise, backend.card)
-    parts = (contents, exercise, backend.card, missing, _grader_digest())
+    parts = (contents, exercise, backend.card, missing, grader_digest())
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
@@ -85,9 +89,10 @@ def _may_change(verdict: Verdict, exercise: Exercise, backend: Backend) -> bool:
 
 
 @functools.cache
-def _grader_digest() -> str:
+def grader_digest() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(academy.__file__).parent.rglob("*")):
-        if path.suffix in (".py", ".cpp", ".hpp", ".h", ".inc"):
+        # A wheel keeps the lessons and solutions in the package, and a checkout beside it.
+        if path.suffix in (".py", ".cpp", ".hpp", ".h", ".inc") and "_content" not in path.parts:
             digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -25,6 +25,8 @@ def build_for_card(answer: Answer, card: Card) -> tuple[Path, Path | None]:
     exercise, library = answer.exercise, answer.build_for_card(card).path
     if exercise.speed is None or "speed" not in answer.problem.checks:
         return library, None
+    if not exercise.solution.exists():
+        return library, None
     try:
         return library, Answer(exercise, exercise.solution).build_for_card(card).path
     except CompileError as error:

@@ -43,6 +43,10 @@ def check_speed(problem: KernelProblem, case: Case, timings: Timings, goal: floa
     figures += f" at {case}."
     if goal is None:
         return Check("speed", "passed", f"{figures} This exercise sets no goal.")
+    if not timings.solution:
+        return Check(
+            "speed", "skipped", f"{figures} This edition has no solution to time it against."
+        )
     ratios = np.divide(timings.solution, timings.answer)
     low, ratio, high = np.percentile(ratios, [25, 50, 75])
     if low < goal <= high and high - low > _NOISE * ratio:

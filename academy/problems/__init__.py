@@ -3,9 +3,10 @@
 import functools
 import importlib
 import inspect
+import runpy
 from pathlib import Path
-from types import ModuleType
 
+from academy.course.content import own_course_dir
 from academy.errors import AcademyError
 from academy.problems.base import Problem
 from academy.problems.gemm import Hgemm, Sgemm
@@ -14,36 +15,52 @@ from academy.problems.scale_shift import ScaleShift
 from academy.problems.squares import Squares
 from academy.problems.vector_add import VectorAdd
 
+_SHIPPED = Path(__file__).parent
+
 #: Module 01's, which several exercises share. Each of the others is in a file of its own name.
 PROBLEMS: tuple[Problem, ...] = (Squares(), VectorAdd(), ScaleShift(), Matvec(), Sgemm(), Hgemm())
 
 
-@functools.cache
 def find_problem(name: str) -> Problem:
     """Only the file that holds it is imported."""
     for problem in PROBLEMS:
         if problem.name == name:
             return problem
-    if file := _files().get(name):
-        return problem_in(
-            importlib.import_module(f"{__name__}.{file.parent.name}.{file.stem}"), name
-        )
+    if file := _files(own_course_dir()).get(name):
+        return _load(file, name)
     known = ", ".join(problem_names())
     raise AcademyError(f"There is no problem called {name!r}. The problems are: {known}.")
 
 
 def problem_names() -> list[str]:
-    return [*(problem.name for problem in PROBLEMS), *_files()]
+    return [*(problem.name for problem in PROBLEMS), *_files(own_course_dir())]
 
 
-def problem_in(module: ModuleType, name: str) -> Problem:
-    for _, class_ in inspect.getmembers(module, inspect.isclass):
-        if vars(class_).get("name") == name:
+@functools.cache
+def _load(file: Path, name: str) -> Problem:
+    if file.parents[1] == _SHIPPED:
+        namespace = vars(importlib.import_module(f"{__name__}.{file.parent.name}.{file.stem}"))
+    else:
+        try:
+            namespace = runpy.run_path(str(file), run_name=f"course_{file.stem}")
+        except Exception as error:
+            raise AcademyError(f"{file} does not load: {type(error).__name__}: {error}") from error
+    for class_ in namespace.values():
+        if inspect.isclass(class_) and vars(class_).get("name") == name:
+            if inspect.isabstract(class_):
+                lacking = ", ".join(sorted(class_.__abstractmethods__))
+                raise AcademyError(f"{file}: {class_.__name__} must define {lacking}.")
             problem: Problem = class_()
             return problem
-    raise AcademyError(f"{module.__file__} has no problem class whose `name` is {name!r}.")
+    raise AcademyError(f"{file} has no problem class whose `name` is {name!r}.")
 
 
-def _files() -> dict[str, Path]:
-    files = sorted(Path(__file__).parent.glob("*/[a-z]*.py"))
+def _files(own_course: Path | None) -> dict[str, Path]:
+    files = sorted(_SHIPPED.glob("*/[a-z]*.py"))
+    if own_course:
+        shipped = {file.stem for file in files} | {p.name.replace("-", "_") for p in PROBLEMS}
+        own = sorted(own_course.glob("problems/[a-z]*.py"))
+        if taken := next((file for file in own if file.stem in shipped), None):
+            raise AcademyError(f"{taken} has the name of a shipped problem. Rename it.")
+        files += own
     return {file.stem.replace("_", "-"): file for file in files}

@@ -45,6 +45,12 @@ class Case:
         """How a message about this case begins."""
         return f"At {self}"
 
+    def changed(self, values: Mapping[str, float]) -> "Case":
+        """The case with these of its sizes and scalars replaced."""
+        sizes = {name: int(values.get(name, size)) for name, size in self.sizes.items()}
+        scalars = {name: values.get(name, value) for name, value in self.scalars.items()}
+        return replace(self, sizes=sizes, scalars=scalars)
+
     def halved(self, fixed: Collection[str] = ()) -> "Case":
         """The case at half of each size that is not `fixed`, with odd sizes still odd."""
         sizes = {name: n if name in fixed else n // 2 | n % 2 for name, n in self.sizes.items()}

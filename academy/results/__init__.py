@@ -40,7 +40,8 @@ def load_results(path: Path | None = None) -> Recording:
         data = json.loads(read_text(path))
         if data["version"] != 1:
             raise AcademyError(f"{path} has format version {data['version']}; this reads 1.")
-        results = tuple(Result(*(row[name] for name in names)) for row in data["results"])
+        rows = ({name: row[name] for name in names if name in row} for row in data["results"])
+        results = tuple(Result(**row) for row in rows)
         if any(min(result.seconds, result.baseline_seconds) <= 0 for result in results):
             raise AcademyError(f"{path} holds a time that is not above zero.")
         return Recording(data["device"], results)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
+from academy.backends.watchdog import ProcessLimits, Watchdog, describe_breach
 from academy.errors import AcademyError
+from academy.sandbox import COMPILE_SECONDS, active_sandbox
 from academy.toolchain import cache
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
 
@@ -144,9 +144,7 @@ def _compile(
     (scratch / "out").mkdir(exist_ok=True)
     search = {"CPATH": ":".join(map(str, includes)), "LIBRARY_PATH": str(compiler.root / "lib")}
     flags = *LANGUAGE_FLAGS, *target.flags, "-MD", "-MF", "deps", "-o", str(output)
-    status, log = _run(
-        [compiler.nvcc, *flags, _UNIT], scratch, {**os.environ, **search, "TMPDIR": "."}
-    )
+    status, log = _run([compiler.nvcc, *flags, _UNIT], scratch, {**search, "TMPDIR": "."})
     log = re.sub(rf"^(In file included| +) from {_UNIT}.*\n", "", log, flags=re.MULTILINE)
     # The host's pass repeats the device's warnings.
     log = "\n\n".join(dict.fromkeys(log.replace(_UNIT, source.name).strip().split("\n\n")))
@@ -162,26 +160,29 @@ def _missing_wheel(log: str) -> str:
     )
 
 
-def _run(command: Sequence[str | Path], folder: Path, env: dict[str, str]) -> tuple[int, str]:
+def _run(command: Sequence[str | Path], folder: Path, settings: dict[str, str]) -> tuple[int, str]:
+    limits, env = ProcessLimits(seconds=TIME_LIMIT), dict(os.environ)
+    if sandbox := active_sandbox():
+        command, env = sandbox.command(command, folder=folder), sandbox.environment()
+        limits = sandbox.tighten(ProcessLimits(seconds=COMPILE_SECONDS, output_bytes=1 << 20))
+    log = bytearray()
     with subprocess.Popen(
         command,
         cwd=folder,
-        env=env,
+        env=env | settings,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
     ) as process:
-        try:
-            log, _ = process.communicate(timeout=TIME_LIMIT)
-        except subprocess.TimeoutExpired:
-            for child in psutil.Process(process.pid).children(recursive=True):
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
-            process.kill()
-            return 1, f"nvcc did not finish within the limit of {TIME_LIMIT} s."
-    return process.returncode, log
+        assert process.stdout
+        watchdog = Watchdog(
+            process.pid, limits, {process.stdout.fileno(): log.extend}, lambda: None
+        )
+        watchdog.start_clock()
+        watchdog.join()
+    if watchdog.breach:
+        return 1, f"nvcc {describe_breach(watchdog.breach, limits)}."
+    return process.returncode, log.decode(errors="replace")
 
 
 def _dependencies(rule: Path) -> tuple[Path, ...]:

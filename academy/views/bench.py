@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from academy.grading.bench import Result
-from academy.grading.speed import describe_rate
 from academy.views.console import plain_console
 
 _BAR_WIDTH = 12
@@ -21,15 +20,11 @@ def show_results(results: Iterable[Result], device: str) -> list[Result]:
             console.print(f"\n{result.case}, against {result.baseline}", style="bold")
         seen.append(result)
         bar = "#" * max(1, round(min(result.ratio, 1.25) * _BAR_WIDTH))
-        figures = f"{result.seconds * 1e3:>8.3f} ms {_rate(result, result.seconds):>14}"
-        share = f"{result.ratio:>5.2f}× {_rate(result, result.baseline_seconds):<13}"
+        figures = f"{result.seconds * 1e3:>8.3f} ms {result.rate(result.seconds):>14}"
+        share = f"{result.ratio:>5.2f}× {result.rate(result.baseline_seconds):<13}"
         console.print(Text.assemble(f"  {result.exercise:<21}{figures} {share}", (bar, "cyan")))
     return seen
 
 
-def _ladder(result: Result) -> tuple[str, int, int]:
-    return result.case, result.flops, result.bytes
-
-
-def _rate(result: Result, seconds: float) -> str:
-    return describe_rate(result.flops, result.bytes, seconds, result.baseline)
+def _ladder(result: Result) -> tuple[str, str, int, int]:
+    return result.case, result.baseline, result.flops, result.bytes

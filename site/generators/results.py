@@ -4,7 +4,6 @@ import json
 from itertools import groupby
 
 from academy.grading.bench import Result
-from academy.grading.speed import describe_rate
 from academy.results import SHIPPED, load_results
 from academy.views import figures
 from generators.embedding import embed, table
@@ -26,10 +25,7 @@ def _tables(*, headline: bool) -> str:
 
 
 def _row(result: Result) -> list[str]:
-    rates = (
-        describe_rate(result.flops, result.bytes, seconds, result.baseline)
-        for seconds in (result.seconds, result.baseline_seconds)
-    )
+    rates = map(result.rate, (result.seconds, result.baseline_seconds))
     time = f"{result.seconds * 1e3:#.3g}".rstrip(".")
     return [f"`{result.exercise}`", result.case, f"{time} ms", *rates, f"{result.ratio:.2f}×"]
 

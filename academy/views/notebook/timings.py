@@ -22,6 +22,8 @@ def _share(result: Result, usual: str) -> str:
 
 
 def _rate(result: Result) -> str:
+    if result.tokens:
+        return result.rate(result.seconds)
     if is_memory_bound(result.flops, result.bytes, result.baseline):
         return f"{rounded(result.bytes / result.seconds / 1e9)} GB/s"
     return f"{rounded(result.flops / result.seconds / 1e12)} TFLOP/s"

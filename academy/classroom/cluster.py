@@ -1,0 +1,155 @@
+"""Running jobs on dask.distributed: on this machine, or on a cluster that is there already."""
+
+import logging
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from academy.backends import choose_backend
+from academy.classroom.job import Job, run_job
+from academy.errors import AcademyError
+from academy.invocation import python_command
+from academy.sandbox import MEMORY_BYTES, require_sandbox
+
+try:
+    import dask
+    import distributed
+except ImportError:
+    _install = python_command("-m", "pip", "install", "dask[distributed]")
+    raise AcademyError(f"Grading a class needs Dask: run `{_install}`.") from None
+
+#: The Dask resource that a worker with a card offers, one of.
+CARD = "GPU"
+_CONNECT_SECONDS = 10
+_MOST_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Any
+    backend: str
+    #: For a local cluster on cards: the card of each worker.
+    cards: tuple[str, ...] = ()
+    most_at_once: int | None = None
+
+    def run(self, jobs: Iterable[tuple[str, Job]]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each key with its job's result, as they finish. Only a few jobs exist at a time."""
+        waiting = iter(jobs)
+        running: dict[Any, tuple[str, Job, int]] = {}
+        finished = distributed.as_completed(loop=self.client.loop)
+
+        def start(key: str, job: Job, attempt: int = 1) -> None:
+            resources = {CARD: 1} if self.backend == "gpu" else None
+            future = self.client.submit(_work, job, self.cards, pure=False, resources=resources)
+            running[future] = (key, job, attempt)
+            finished.add(future)
+
+        while True:
+            for key, job in islice(waiting, max(0, self._room() - len(running))):
+                start(key, job)
+            if not running:
+                return
+            future = next(finished)
+            key, job, attempt = running.pop(future)
+            try:
+                yield key, future.result()
+            except distributed.KilledWorker:
+                if attempt < _MOST_ATTEMPTS:
+                    start(key, job, attempt + 1)
+                else:
+                    yield key, {"trouble": "Every worker that took this answer died."}
+            except (distributed.CancelledError, distributed.client.FutureCancelledError) as error:
+                raise _lost() from error
+            except ImportError as error:
+                raise AcademyError(f"A worker lacks this package: {error}") from error
+
+    def _room(self) -> int:
+        """Twice the threads, so that none waits for the client. Workers may come and go."""
+        try:
+            return self.most_at_once or 2 * max(1, sum(self.client.nthreads().values()))
+        except (OSError, RuntimeError) as error:
+            raise _lost() from error
+
+
+@contextmanager
+def open_cluster(
+    scheduler: str | None, backend: str | None, jobs: int | None, on_wait: Callable[[str], None]
+) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+        # A worker's death is dealt with here, and needs no traceback on the screen.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        if scheduler:
+            client = stack.enter_context(_connect(scheduler))
+            yield Cluster(client, _remote_backend(client, backend, on_wait), most_at_once=jobs)
+            return
+        chosen = choose_backend(backend)
+        cards = tuple(_cards()[:jobs]) if chosen.card else ()
+        local = distributed.LocalCluster(
+            n_workers=len(cards) or jobs or _usual_jobs(),
+            threads_per_worker=1,
+            # Each job is a process anyway. So the workers are threads, and take no connections.
+            processes=False,
+            host="127.0.0.1",
+            protocol="inproc://",
+            dashboard_address=None,
+            memory_limit=None,
+            silence_logs=logging.CRITICAL,
+            resources={CARD: 1} if cards else None,
+        )
+        stack.enter_context(local)
+        yield Cluster(stack.enter_context(distributed.Client(local)), chosen.name, cards)
+
+
+def _work(job: Job, cards: tuple[str, ...]) -> dict[str, Any]:
+    worker = distributed.get_worker()
+    if job.isolated:
+        with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
+            require_sandbox(Path(scratch))
+    # Dask clears this folder out after a worker that was killed.
+    return run_job(job, worker.local_directory, cards[worker.name] if cards else None)
+
+
+def _connect(address: str) -> Any:
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise AcademyError(f"There is no Dask scheduler at {address}: {error}") from error
+
+
+def _remote_backend(client: Any, requested: str | None, on_wait: Callable[[str], None]) -> str:
+    """This machine's card, or the lack of one, says nothing about the workers'."""
+    if requested != "gpu":
+        choose_backend(requested)
+    if not client.nthreads():
+        on_wait("Waiting for a worker to join the cluster.")
+        client.wait_for_workers(1)
+    offers = client.run(lambda dask_worker: CARD in dask_worker.state.total_resources)
+    if requested == "gpu" and not any(offers.values()):
+        raise AcademyError(f"No worker has a card. Start one for each, with --resources {CARD}=1.")
+    return requested or ("gpu" if any(offers.values()) else "sim")
+
+
+def _cards() -> list[str]:
+    if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return visible.split(",")
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    return subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()
+
+
+def _usual_jobs() -> int:
+    """No more than fit in memory, should every hand-in take all that it may."""
+    fit = psutil.virtual_memory().total // MEMORY_BYTES
+    return max(1, min(len(os.sched_getaffinity(0)), fit))
+
+
+def _lost() -> AcademyError:
+    return AcademyError("The scheduler is gone. Run the command again to resume.")

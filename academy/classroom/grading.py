@@ -1,0 +1,119 @@
+"""Grading a class: which answers still need a verdict, and everybody's marks once they have one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from academy.classroom.answers import Sources, find_answer, refused
+from academy.classroom.archives import RefusedError
+from academy.classroom.assignment import Assignment, Item
+from academy.classroom.fingerprints import course_files, fingerprint
+from academy.classroom.gradebook import Gradebook
+from academy.classroom.job import Job
+from academy.classroom.scoring import Mark, mark_of, mark_without_verdict
+from academy.classroom.students import Roster, Student
+from academy.course.files import as_text, read_bytes
+from academy.errors import AcademyError
+from academy.grading.verdict import Verdict
+from academy.toolchain.cache import digest
+
+Runner = Callable[[Iterator[tuple[str, Job]]], Iterator[tuple[str, dict[str, object]]]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str
+    seed: int
+    isolated: bool
+
+
+class ClassGrader:
+    """It holds one student's files at a time."""
+
+    def __init__(self, assignment: Assignment, book: Gradebook, settings: Settings) -> None:
+        self._items, self._book, self._settings = assignment.items, book, settings
+        self._course = course_files()
+        self._fingerprints = {e.name: fingerprint(e) for e in assignment.exercises}
+
+    def check_hidden_cases(self, run: Runner) -> None:
+        """A case that the solution fails would fail the whole class."""
+        for item in self._items:
+            exercise = item.exercise
+            if not exercise.hidden_cases or not exercise.solution.exists():
+                continue
+            sources = {exercise.stub.name: read_bytes(exercise.solution)}
+            key = self._key(item, sources)
+            if not self._is_settled(key):
+                self._record(run, iter([(key, self._job(item, sources))]), lambda: None)
+            verdict = self._mark(item, sources).verdict
+            if verdict and (check := verdict.check("correctness")).status == "failed":
+                raise AcademyError(
+                    f"The solution of {exercise.name} fails with its hidden cases. {check.message}"
+                )
+
+    def outstanding(self, roster: Roster) -> set[str]:
+        """The keys of the answers that have no verdict. Equal answers share one."""
+        return {key for key, _, _ in self._answers(roster) if not self._is_settled(key)}
+
+    def grade(
+        self, roster: Roster, keys: set[str], run: Runner, on_graded: Callable[[], None]
+    ) -> None:
+        def jobs() -> Iterator[tuple[str, Job]]:
+            for key, item, sources in self._answers(roster):
+                if key in keys:
+                    keys.remove(key)
+                    yield key, self._job(item, sources)
+
+        self._record(run, jobs(), on_graded)
+
+    def marks(self, student: Student) -> list[Mark]:
+        return [
+            found if isinstance(found, Mark) else self._mark(item, found)
+            for item, found in self._look_through(student)
+        ]
+
+    def _record(
+        self, run: Runner, jobs: Iterator[tuple[str, Job]], on_graded: Callable[[], None]
+    ) -> None:
+        for key, result in run(jobs):
+            self._book.put(key, result)
+            on_graded()
+
+    def _answers(self, roster: Roster) -> Iterator[tuple[str, Item, Sources]]:
+        for student in roster:
+            for item, found in self._look_through(student):
+                if not isinstance(found, Mark):
+                    yield self._key(item, found), item, found
+
+    def _look_through(self, student: Student) -> list[tuple[Item, Sources | Mark]]:
+        try:
+            files = student.files()
+        except RefusedError as error:
+            return [(item, refused(item, error)) for item in self._items]
+        return [(item, find_answer(files, item)) for item in self._items]
+
+    def _key(self, item: Item, sources: Sources) -> str:
+        return digest(self._fingerprints[item.exercise.name], sources, self._settings)
+
+    def _is_settled(self, key: str) -> bool:
+        """What went unjudged is tried again: the machine may have what it lacked."""
+        verdict = (self._book.get(key) or {}).get("verdict")
+        return verdict is not None and verdict["status"] != "skipped"
+
+    def _job(self, item: Item, sources: Sources) -> Job:
+        exercise = item.exercise
+        return Job(
+            exercise.name,
+            exercise.hidden_cases,
+            sources,
+            self._course,
+            fingerprint=self._fingerprints[exercise.name],
+            **vars(self._settings),
+        )
+
+    def _mark(self, item: Item, sources: Sources) -> Mark:
+        changed = {"trouble": "The file changed while the class was graded. Grade it again."}
+        result = self._book.get(self._key(item, sources)) or changed
+        if "verdict" not in result:
+            return mark_without_verdict(item, "skipped", result["trouble"])
+        texts = {name: as_text(content) for name, content in sources.items()}
+        return mark_of(item, Verdict.from_json(result["verdict"]), texts)

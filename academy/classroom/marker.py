@@ -1,0 +1,91 @@
+"""The process that grades one job. It is trusted; the compiler and the workers under it are not."""
+
+import json
+import os
+import shutil
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from academy.backends import choose_backend
+from academy.classroom.fingerprints import fingerprint
+from academy.course import load_course
+from academy.course.content import COURSE_VARIABLE
+from academy.errors import AcademyError
+from academy.grading import grade_exercise
+from academy.grading.background import use_one_core
+from academy.sandbox import Sandbox, confined
+from academy.simulator import simulator_target
+from academy.simulator.core_build import build_core
+from academy.toolchain import cache
+
+
+def mark(folder: Path) -> dict[str, Any]:
+    request = json.loads((folder / "request.json").read_text())
+    os.environ[COURSE_VARIABLE] = str(folder / "course") if request["course"] else ""
+    if request["card"] is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = request["card"]
+    hidden = tuple(tuple(map(tuple, case)) for case in request["hidden_cases"])
+    exercise = replace(load_course().exercise(request["exercise"]), hidden_cases=hidden)
+    if fingerprint(exercise) != request["fingerprint"]:
+        raise AcademyError(
+            f"{os.uname().nodename} has another version of the grader or of {exercise.name}. "
+            "Install the same one on every machine."
+        )
+    card = choose_backend(request["backend"]).card
+    turn = _turn_on_card() if card else nullcontext()
+    _use_private_cache(folder / "cache")
+    (folder / "tmp").mkdir()
+    source = folder / "hand-in" / request["sources"][0]
+    sandbox = Sandbox(
+        scratch=folder / "tmp",
+        readable=[folder / "hand-in", cache.entry("")],
+        writable=[cache.cache_dir()],
+        with_card=bool(card),
+        isolated=request["isolated"],
+    )
+    use_one_core()
+    try:
+        with turn, confined(sandbox):
+            verdict = grade_exercise(
+                exercise, source, backend=request["backend"], seed=request["seed"]
+            )
+    except AcademyError as error:
+        return {"trouble": str(error)}
+    # Where this job happened to run is no part of the verdict.
+    here = json.dumps(f"{folder}/hand-in/").strip('"')
+    return {"verdict": json.loads(json.dumps(verdict.to_json()).replace(here, ""))}
+
+
+def _turn_on_card() -> AbstractContextManager[object]:
+    """Two workers that were given the same card by mistake then take turns."""
+    name = cache.digest(os.uname().nodename, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return FileLock(cache.cache_dir() / f"class-{name}.lock")
+
+
+def _use_private_cache(folder: Path) -> None:
+    """The shared cache gives the simulator's own parts, and takes nothing from a hand-in."""
+    stand_ins = (simulator_target(program=program).flags[-1] for program in (False, True))
+    parts = [build_core(), *map(Path, stand_ins)]
+    os.environ["XDG_CACHE_HOME"] = str(folder)
+    cache.entry("").mkdir(parents=True)
+    for part in parts:
+        shutil.copy(part, cache.entry(part.name))
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    try:
+        result = mark(folder)
+    except AcademyError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
+    (folder / "result.json").write_text(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Packing a learner's answers as a hand-in."""
+
+import os
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from academy.course import Exercise, Workspace
+from academy.errors import AcademyError
+from academy.grading.includes import included_files
+
+
+def pack(workspace: Workspace, exercises: Sequence[Exercise], out: Path) -> list[Exercise]:
+    """Zip the edited answers, with the headers that they include. Returns their exercises."""
+    packed = [
+        exercise
+        for exercise in exercises
+        if workspace.file(exercise).exists()
+        and (exercise.solved or not workspace.is_untouched(exercise))
+    ]
+    if all(map(workspace.is_untouched, packed)) and len(packed) < len(exercises):
+        raise AcademyError(f"There is nothing to hand in: no answer in {workspace.root} is edited.")
+    files: dict[Path, Path] = {}
+    for exercise in packed:
+        answer, *headers = included_files(workspace.file(exercise))
+        files[workspace.file(exercise)] = answer
+        for header in headers:
+            if not header.is_relative_to(workspace.root):
+                raise AcademyError(
+                    f"{answer.name} includes {header}, which is outside the workspace and cannot "
+                    "be handed in. Move it beside the answer."
+                )
+            files[header] = header
+    if out.suffix.lower() != ".zip":
+        raise AcademyError(f"A hand-in is a zip, so {out} must end in .zip.")
+    unfinished = out.with_name(f".{out.name}.tmp")
+    with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for place, file in files.items():
+            archive.write(file, os.path.relpath(place, workspace.root))
+    unfinished.replace(out)
+    return packed

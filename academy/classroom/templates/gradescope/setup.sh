@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Gradescope runs this once, as it builds the image.
+set -euo pipefail
+cd "$(dirname "$(readlink -f "$0")")"
+[ -d academy ] || cd /autograder/source
+
+python=python3
+# Ubuntu 22.04's own Python is too old.
+python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || python=python3.11
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+    g++ bubblewrap "$python" "$python-venv"
+
+"$python" -m venv ../venv
+../venv/bin/pip install --quiet --constraint academy/constraints.txt --editable ./academy
+# This also builds the simulator, which then need not be built for each submission.
+../venv/bin/academy doctor
+../venv/bin/python -c 'from academy.simulator.core_build import build_core; build_core()'

@@ -1,0 +1,105 @@
+"""`academy class ...`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from academy.cli.grade import BackendOption
+from academy.cli.options import AssignmentOption, CourseOption, NamesArgument, check_writable
+
+app = typer.Typer(help="Set exercises for a class, and grade its hand-ins.", no_args_is_help=True)
+
+SeedOption = Annotated[
+    int | None,
+    typer.Option("--seed", metavar="N", min=0, help="Draw every student's inputs from this seed."),
+]
+
+
+@app.command("grade")
+def grade(
+    submissions: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SUBMISSIONS",
+            help="A folder or zip that holds a folder or zip for each student, or a bulk "
+            "download from Canvas or Moodle.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the results go.")],
+    names: NamesArgument = None,
+    assignment: AssignmentOption = None,
+    backend: BackendOption = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            "--jobs",
+            metavar="N",
+            min=1,
+            help="Answers to grade at once.",
+            show_default="one for each core, or each card",
+        ),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster."),
+    ] = None,
+    seed: SeedOption = None,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run hand-ins without bubblewrap, as yourself.")
+    ] = False,
+    course: CourseOption = None,
+) -> None:
+    """Grade every student's hand-in. Run it again to resume, or to grade what has changed."""
+    from academy.classroom.assignment import choose
+    from academy.classroom.session import Request, grade_class
+    from academy.course import load_course
+    from academy.views.classroom import class_progress, show_summary
+
+    chosen = choose(load_course(), names or [], assignment)
+    request = Request(submissions, out, backend, jobs, scheduler, seed, isolated=not no_sandbox)
+    with class_progress() as progress:
+        summary = grade_class(chosen, request, progress)
+    show_summary(summary, out)
+
+
+@app.command("export")
+def export(
+    out: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the edition.")],
+    names: NamesArgument = None,
+    assignment: AssignmentOption = None,
+    course: CourseOption = None,
+) -> None:
+    """Make a student edition: the chosen lessons, without solutions or hidden cases."""
+    from academy.classroom import edition
+    from academy.classroom.assignment import choose
+    from academy.course import load_course
+    from academy.words import plural
+
+    whole = load_course()
+    chosen = choose(whole, names or [], assignment)
+    kept = edition.export(whole, chosen, out, with_file=assignment is not None)
+    typer.echo(f"Wrote {plural(len(chosen.items), 'lesson')} to {out}.")
+    if kept:
+        typer.echo(f"Other exercises in it include the solutions to {', '.join(kept)}, which stay.")
+
+
+@app.command("gradescope")
+def gradescope(
+    assignment: Annotated[Path, typer.Argument(metavar="ASSIGNMENT", help="The assignment file.")],
+    out: Annotated[
+        Path, typer.Option("--out", metavar="ZIP", help="What to write.", callback=check_writable)
+    ] = Path("autograder.zip"),
+    seed: SeedOption = None,
+    course: CourseOption = None,
+) -> None:
+    """Turn an assignment into a Gradescope autograder."""
+    from academy.classroom.assignment import load_assignment
+    from academy.classroom.gradescope import write_autograder
+    from academy.course import load_course
+    from academy.grading.exercise import fresh_seed
+
+    chosen = load_assignment(assignment, load_course())
+    write_autograder(chosen, fresh_seed() if seed is None else seed, out)
+    worth = sum(item.worth for item in chosen.items)
+    typer.echo(f"Wrote {out}. Upload it to Gradescope, with {worth:g} autograder points.")

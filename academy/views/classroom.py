@@ -1,0 +1,64 @@
+"""Grading a class, in a terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import progress
+from rich.table import Table
+
+from academy.classroom.reports import Summary
+from academy.views.console import plain_console
+from academy.views.finding import printable
+from academy.words import plural
+
+_STATUSES = ("passed", "failed", "todo", "missing", "skipped")
+_MOST_LINES = 10
+
+
+class ClassProgress:
+    def __init__(self, bar: progress.Progress) -> None:
+        self._bar = bar
+
+    def note(self, text: str) -> None:
+        self._bar.console.print(text)
+
+    def begin(self, answers: int) -> None:
+        self.note(f"{plural(answers, 'answer')} to grade. The rest are graded, or repeat these.")
+        self._task = self._bar.add_task("Grading", total=answers, visible=answers > 0)
+
+    def advance(self) -> None:
+        self._bar.advance(self._task)
+
+
+@contextmanager
+def class_progress() -> Iterator[ClassProgress]:
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    with progress.Progress("Grading", *columns, console=plain_console(stderr=True)) as bar:
+        yield ClassProgress(bar)
+
+
+def show_summary(summary: Summary, out: Path) -> None:
+    console = plain_console()
+    table = Table(plural(summary.students, "student"), box=None, pad_edge=False)
+    for status in _STATUSES:
+        table.add_column(status, justify="right")
+    for exercise, counts in summary.statuses.items():
+        table.add_row(exercise, *(str(counts[status]) for status in _STATUSES))
+    console.print(table)
+    common = summary.findings.most_common()
+    sections = {
+        "The most common findings": [
+            f"{count:>4}  {name}: {what}" for (name, what), count in common
+        ],
+        "For review, with no score": [": ".join(row) for row in summary.for_review],
+        "Nobody's hand-in": list(summary.ignored),
+    }
+    for heading, lines in sections.items():
+        if lines:
+            console.print(f"\n{heading}", style="bold")
+        for line in lines[:_MOST_LINES]:
+            console.print("  " + printable(line).replace("\n", " "))
+        if len(lines) > _MOST_LINES:
+            console.print(f"  ... and {len(lines) - _MOST_LINES} more, in summary.html")
+    console.print(f"\nThe grades, feedback and summary are in {out}")

@@ -1,0 +1,77 @@
+"""Made-up answers to first-kernel, and ways to hand them in."""
+
+import csv
+import io
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from academy.sandbox import why_no_sandbox
+
+NAME, FILE = "first-kernel", "first_kernel.cu"
+
+with tempfile.TemporaryDirectory() as _scratch:
+    _NO_SANDBOX = why_no_sandbox(Path(_scratch))
+needs_sandbox = pytest.mark.skipif(bool(_NO_SANDBOX), reason=_NO_SANDBOX or "")
+
+
+def answer(host="", device="if (i < n) c[i] = a[i] + b[i];", top=""):
+    return f"""#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+{top}
+namespace sgemm {{
+__global__ void add(const float* a, const float* b, float* c, int n) {{
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  {device}
+}}
+void launch(const float* a, const float* b, float* c, int n, cudaStream_t stream) {{
+  {host}
+  add<<<(n + 255) / 256, 256, 0, stream>>>(a, b, c, n);
+}}
+}}
+"""
+
+
+RIGHT = answer()
+KINDS = {
+    "right": RIGHT,
+    "wrong": answer(device="if (i < n) c[i] = a[i] - b[i];"),
+    "overrun": answer(device="c[i] = a[i] + b[i];"),
+    "broken": answer(host="not C++"),
+    "endless kernel": answer(device="while (((volatile const float*)a)[0] != 99) {}"),
+    "endless host": answer(host="for (volatile int spin = 1; spin;) {}"),
+    "crash": answer(host="raise(SIGSEGV);"),
+    "exit": answer(host="exit(0);"),
+    "hungry": answer(
+        host="for (;;) { char* volatile more = (char*)malloc(1 << 26); memset(more, 1, 1 << 26); }"
+    ),
+}
+
+
+def zipped(files):
+    raw = io.BytesIO()
+    with zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return raw.getvalue()
+
+
+def lay_out(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def grades(out):
+    return {row["student"]: row for row in rows(out / "grades.csv")}

@@ -16,7 +16,6 @@ from academy.problems.base import (
     Expected,
     KernelProblem,
     Mistake,
-    forwarding_wrapper,
 )
 from academy.problems.baselines import import_torch, torch_baseline, torch_view
 from academy.problems.values import as_float64, poisoned, signed
@@ -25,6 +24,20 @@ from academy.problems.work import Metric, moved, ratio
 #: Beyond this the normal distribution's tails are below 1e-15.
 _REACH = 8
 _STEPS_PER_UNIT = 8192
+
+# Calling it on [:split] and on [split:] gives the second call misaligned pointers.
+_WRAPPER = """
+ACADEMY_EXPORT academy_entry(const float* grad_output, const float* input, float* grad_input,
+                             size_t n, size_t split, cudaStream_t stream) {
+    void (*academy_function)(const float*, const float*, float*, size_t, cudaStream_t) =
+        &tensorcraft::kernels::gelu_backward<float>;
+    if (split >= n) split = 0;
+    return academy_guarded([&] {
+        if (split > 0) academy_function(grad_output, input, grad_input, split, stream);
+        academy_function(grad_output + split, input + split, grad_input + split, n - split, stream);
+    });
+}
+"""
 
 
 def normal_cdf(x: Array) -> Array:
@@ -42,8 +55,8 @@ def normal_pdf(x: Array) -> Array:
     return np.asarray(np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
 
 
-def _case(n: int, variant: str = "") -> Case:
-    return Case({"n": n}, variant=variant)
+def _case(n: int, variant: str = "", split: int = 0) -> Case:
+    return Case({"n": n}, {"split": split}, variant)
 
 
 class GeluBackward(KernelProblem):
@@ -53,11 +66,9 @@ template <typename T>
 void gelu_backward(const T* grad_output, const T* input, T* grad_input, size_t n,
                    cudaStream_t stream);
 }"""
-    wrapper = forwarding_wrapper(
-        "tensorcraft::kernels::gelu_backward<float>", *["const float*"] * 2, "float*", "size_t"
-    )
+    wrapper = _WRAPPER
 
-    debug_cases = (_case(1), _case(7), _case(1031))
+    debug_cases = (_case(1), _case(7), _case(1031, split=3))
     cases = (*debug_cases, _case(1031), _case(2048), _case(2050, "extreme inputs"), _case(600_011))
     budget_case = _case(16_384)
     full_cases = (_case(1 << 24), _case(5_000_011, "extreme inputs"))
@@ -82,12 +93,13 @@ void gelu_backward(const T* grad_output, const T* input, T* grad_input, size_t n
             "input": Buffer(x),
             "grad_input": poisoned(n),
             "n": np.uint64(n),
+            "split": np.uint64(case.scalars["split"]),
         }
 
     def expected(self, arguments: Arguments) -> dict[str, Expected]:
         grad, x = as_float64(arguments, "grad_output", "input")
         # Both terms are at most 1 and good to a few roundings. They cancel near x = -0.75, so the
-        # error is not relative to their sum. The tanh form is up to 900 times further off.
+        # error is not relative to their sum. The tanh form is hundreds of times further off.
         tolerance = 8 * EPSILON * np.abs(grad)
         return {"grad_input": Expected(grad * (normal_cdf(x) + x * normal_pdf(x)), tolerance)}
 

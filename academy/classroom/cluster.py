@@ -30,6 +30,13 @@ except ImportError:
 CARD = "GPU"
 _CONNECT_SECONDS = 10
 _MOST_ATTEMPTS = 3
+#: Dask always starts web servers, by default on every interface.
+_LOOPBACK = "127.0.0.1:0"
+_LOCAL_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
 
 
 @dataclass(frozen=True)
@@ -84,23 +91,23 @@ def open_cluster(
     scheduler: str | None, backend: str | None, jobs: int | None, on_wait: Callable[[str], None]
 ) -> Iterator[Cluster]:
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
         # A worker's death is dealt with here, and needs no traceback on the screen.
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         if scheduler:
             client = stack.enter_context(_connect(scheduler))
             yield Cluster(client, _remote_backend(client, backend, on_wait), most_at_once=jobs)
             return
+        stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
         chosen = choose_backend(backend)
         cards = tuple(_cards()[:jobs]) if chosen.card else ()
         local = distributed.LocalCluster(
             n_workers=len(cards) or jobs or _usual_jobs(),
             threads_per_worker=1,
-            # Each job is a process anyway. So the workers are threads, and take no connections.
+            # Each job is a process anyway. So the workers are threads, and no port takes work.
             processes=False,
-            host="127.0.0.1",
-            protocol="inproc://",
-            dashboard_address=None,
+            dashboard_address=_LOOPBACK,
+            worker_dashboard_address=_LOOPBACK,
+            scheduler_kwargs={"dashboard": False},
             memory_limit=None,
             silence_logs=logging.CRITICAL,
             resources={CARD: 1} if cards else None,

@@ -1,8 +1,7 @@
 // The k largest scores of each row, by radix selection. Nothing is sorted.
 //
 // A block takes one row. It keeps a range of keys that holds the k-th largest, counts the keys in
-// each 2048th of that range, and narrows the range to the bin where the count from the top reaches
-// k:
+// each 2048th of that range, and narrows it to the bin where the count from the top reaches k:
 //
 //   count the row  ->  gather what is left in shared memory  ->  count that, ...  ->  write k
 //   (again only if too much is left)

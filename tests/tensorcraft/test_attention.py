@@ -113,10 +113,10 @@ def test_router(dtype, sizes):
 
 def test_router_on_infinities_and_nans():
     inf, nan = np.inf, np.nan
-    logits = [[-inf, -inf, 900, -inf], [nan, -inf, nan, nan], [1, inf, nan, inf]]
+    logits = [[-inf, -inf, 900, -inf], [nan, -inf, nan, nan], [1, inf, nan, inf], [-0.0, 0, -1, 0]]
     indices, weights = route(np.array(logits, np.float32), 2)
-    assert indices.tolist() == [[2, 0], [0, 1], [1, 3]]
-    assert weights.tolist() == [[1, 0], [0.5, 0.5], [0.5, 0.5]]
+    assert indices.tolist() == [[2, 0], [0, 1], [1, 3], [0, 1]]
+    assert weights.tolist() == [[1, 0]] + [[0.5, 0.5]] * 3
 
 
 @pytest.mark.parametrize(

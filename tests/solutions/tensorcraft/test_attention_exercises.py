@@ -68,7 +68,10 @@ SLIPS = {
     ),
     "ties to the higher index": (
         ROUTER,
-        {"expert < best.expert": "expert > best.expert"},
+        {
+            "__reduce_min_sync": "__reduce_max_sync",
+            "best.expert : INT_MAX": "(best.expert == INT_MAX ? -1 : best.expert) : -1",
+        },
         ("correctness", "a tie goes to the higher index"),
     ),
 }

@@ -22,6 +22,15 @@ struct Choice {
 
 // Every lane ends with the same winner, because the order leaves no ties.
 __device__ inline Choice best_in_warp(Choice best) {
+#if __CUDA_ARCH__ >= 800
+  // One instruction reduces a warp, but only of integers. Floats order like their bits once the
+  // magnitude of the negative ones is flipped. Adding zero makes -0 the same as 0.
+  const auto flip = [](int bits) { return bits < 0 ? bits ^ INT_MAX : bits; };
+  const int key = flip(__float_as_int(best.logit + 0.0f));
+  const int top = __reduce_max_sync(kFullMask, key);
+  return {__int_as_float(flip(top)),
+          __reduce_min_sync(kFullMask, key == top ? best.expert : INT_MAX)};
+#else
 #pragma unroll
   for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
     const float logit = __shfl_xor_sync(kFullMask, best.logit, distance);
@@ -32,6 +41,7 @@ __device__ inline Choice best_in_warp(Choice best) {
     best.expert = wins ? expert : best.expert;
   }
   return best;
+#endif
 }
 
 // Softmax's numerator. Infinity minus itself would be NaN.
@@ -48,8 +58,7 @@ __global__ void route_tokens(const T* gate_logits, int* expert_indices, float* e
   if (token >= static_cast<size_t>(batch_size)) return;
 
   // A logit of minus infinity could not mark an expert as taken: masked experts have that logit,
-  // and may still have to be chosen. Places past the last expert lose every tie, so are never
-  // chosen.
+  // and may still have to be chosen. Places past the last expert lose every tie, so never win.
   constexpr int kNotChosen = -1;
   float logits[kPerLane];
   int ranks[kPerLane];

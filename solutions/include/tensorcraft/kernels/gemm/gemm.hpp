@@ -16,11 +16,9 @@ namespace tensorcraft::kernels {
 /// - `Tiled`: the same through 32×32 tiles in shared memory.
 /// - `DoubleBuffer`: register tiles, with the next tiles loading while these are multiplied.
 /// - `TensorCore`: tensor cores. **For `float` this rounds A and B to TF32**, which keeps 10 bits
-/// of
-///   the mantissa. Compiled for sm_75, which has tensor cores only for `__half`, the other types
-///   run as `DoubleBuffer`.
-/// - `Auto`: the fastest that rounds no operand: `DoubleBuffer` for `float`, `TensorCore`
-/// otherwise.
+///   of the mantissa. Compiled for sm_75 (nvcc's default), which has tensor cores only for
+///   `__half`, the other types run as `DoubleBuffer`.
+/// - `Auto`: the fastest that rounds no operand: `DoubleBuffer` for `float`, else `TensorCore`.
 enum class GemmVersion { Naive, Tiled, DoubleBuffer, TensorCore, Auto };
 
 namespace detail::matmul {

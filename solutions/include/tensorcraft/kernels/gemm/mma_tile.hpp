@@ -1,5 +1,4 @@
-/// GEMM's main loop on tensor cores: `ldmatrix` and `mma.sync`, fed by a ring of asynchronous
-/// copies.
+/// GEMM's main loop on tensor cores: `ldmatrix` and `mma.sync`, fed by asynchronous copies.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>

@@ -1,4 +1,4 @@
-"""Which work waits for which: among a stream's operations, or the tasks of a CUDASTF graph."""
+"""The tasks of a CUDASTF graph, and which waits for which."""
 
 import re
 from collections.abc import Iterable, Sequence

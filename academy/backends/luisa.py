@@ -54,7 +54,7 @@ def run_luisa(folder: Path, *arguments: str | Path) -> tuple[WorkerEndedError, s
     # Luisa keeps its shaders beside the process's executable, and aborts if that is in /usr/bin.
     # Started by a copy of the dynamic loader, Python has its executable in `folder`.
     loader = next(m.path for m in psutil.Process().memory_maps() if "/ld-" in m.path)
-    python = [shutil.copy(loader, folder), sys.executable, "-B", "-P", "-u"]
+    python = [str(shutil.copy(loader, folder)), sys.executable, "-B", "-P", "-u"]
     settings = [f"{name}={path}" for name, path in _compilers().items()]
     host = ["-m", "academy.backends.luisa_host", *map(str, (folder, *arguments))]
     with Worker(LIMITS) as worker:

@@ -2,7 +2,7 @@
 
 The problem's wrapper is a program, run as `PROGRAM stream|graph FOLDER`. FOLDER holds the raw bytes
 of each array, under its name. The program writes them back, and adds `graph.dot` and, on the graph
-back end, `kernels` with the number of kernel nodes.
+back end, `nodes` with the numbers of kernel nodes and of host nodes.
 """
 
 import itertools
@@ -50,7 +50,8 @@ def grade_tasks(answer: Answer, card: Card | None, seed: int, verdict: Verdict) 
     if missing or card is None:
         return replace(verdict, checks=tuple(checks.values()))
 
-    trials, wasteful = draw_all(problem, problem.cases, seed), []
+    trials = draw_all(problem, problem.cases, seed)
+    wasteful: list[str] = []
     for trial, back_end in itertools.product(trials, _BACK_ENDS):
         failure, dot = _run(problem, built.path, trial, back_end)
         verdict = replace(verdict, dot=dot)
@@ -129,13 +130,24 @@ def _run(
             return Failure(trial.case, f"the program {ending}.", output=output), ""
         arrays = {name: np.fromfile(folder / name, data.dtype) for name, data in given.items()}
         dot = (folder / "graph.dot").read_text("utf-8", errors="replace")
-        kernels = int((folder / "kernels").read_text()) if back_end == "graph" else None
+        nodes = (folder / "nodes").read_text() if back_end == "graph" else ""
     if difference := compare(trial, arrays):
         return Failure(trial.case, *difference, output=output), dot
     reason = next(flaws(problem.tasks, read_tasks(dot)), None)
-    if not reason and kernels is not None and kernels < problem.kernels:
-        reason = (
-            f"the graph holds {kernels} of the {problem.kernels} kernels that the tasks need. "
-            "Launch on the stream that a task is given, and compute on the GPU, not on the host."
-        )
+    if not reason and nodes:
+        reason = _missing_work(problem, *map(int, nodes.split()))
     return (Failure(trial.case, reason, output=output) if reason else None), dot
+
+
+def _missing_work(problem: TaskGraphProblem, kernels: int, host_functions: int) -> str | None:
+    if host_functions > problem.host_tasks:
+        return (
+            f"{host_functions} tasks run on the host, and only {problem.host_tasks} may. "
+            "The others must compute on the GPU."
+        )
+    if kernels < (needed := len(problem.tasks) - problem.host_tasks):
+        return (
+            f"the graph holds {kernels} of the {needed} kernels that the tasks need. Launch on the "
+            "stream that a task is given."
+        )
+    return None

@@ -25,8 +25,8 @@ class TaskGraphProblem(HostedProblem):
     checks = ("build", "correctness", "efficiency")
     #: The name of each task, and those of the tasks whose results it uses.
     tasks: Mapping[str, tuple[str, ...]]
-    #: The fewest kernels that do the work, if it really is done on the card.
-    kernels: int
+    #: How many of them belong on the host. Each of the others needs a kernel.
+    host_tasks: int
 
 
 class LuisaProblem(HostedProblem):

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from academy.errors import AcademyError
-from academy.toolchain.builds import Target, gpu_target
+from academy.toolchain.builds import LANGUAGE_FLAGS, Target, gpu_target
 from academy.toolchain.cache import cache_dir
 from academy.toolchain.compiler import Compiler
 
@@ -79,6 +79,12 @@ def cudastf_target(arch: int | None, compiler: Compiler) -> Target:
     if arch is None:
         return Target((*flags, "-c"), ".o")
     return Target((*flags, "-Xlinker", _driver_library()), "")
+
+
+def cudastf_command(arch: int | None, compiler: Compiler) -> list[str]:
+    """The same build as a command line, but for the source file."""
+    flags = cudastf_target(arch, compiler).flags
+    return [str(compiler.nvcc), *LANGUAGE_FLAGS, *flags, f"-L{compiler.root / 'lib'}"]
 
 
 def _driver_library() -> str:

@@ -40,6 +40,8 @@ ACADEMY_EXPORT academy_entry(const int* academy_0, int academy_1, long long* aca
     });
 }
 """
+    # Built with -G, two BlockReduces take 2,000 instructions, in each warp of even a fixed grid.
+    spare_instructions = 24_000_000
     baseline_name = "thrust::reduce"
     baseline_source = """
 #include <thrust/execution_policy.h>

@@ -61,6 +61,7 @@ class LuisaDsl(LuisaProblem):
         ),
         Case({"width": 320, "height": 180}, {"strength": 8}, "discs"),
     )
+    budget_case = cases[0]
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         shape = case.sizes["height"], case.sizes["width"]

@@ -3,7 +3,7 @@
 //   PROGRAM stream|graph FOLDER
 //
 // reads FOLDER/a and FOLDER/b, and leaves there a, b, ratio and peak as doubles, graph.dot and, on
-// the graph back end, the number of kernels.
+// the graph back end, `nodes` with the numbers of kernel nodes and of host nodes.
 
 #include <cuda/experimental/stf.cuh>
 #include <filesystem>
@@ -26,23 +26,23 @@ void store(const char* name, const std::vector<double>& values) {
                             values.size() * sizeof(double));
 }
 
-int count_kernels(cudaGraph_t graph) {
+int count_nodes(cudaGraph_t graph, cudaGraphNodeType wanted) {
   size_t count = 0;
   stf::cuda_safe_call(cudaGraphGetNodes(graph, nullptr, &count));
   std::vector<cudaGraphNode_t> nodes(count);
   if (count > 0) stf::cuda_safe_call(cudaGraphGetNodes(graph, nodes.data(), &count));
-  int kernels = 0;
+  int found = 0;
   for (cudaGraphNode_t node : nodes) {
     cudaGraphNodeType type;
     stf::cuda_safe_call(cudaGraphNodeGetType(node, &type));
-    kernels += type == cudaGraphNodeTypeKernel;
+    found += type == wanted;
     if (type == cudaGraphNodeTypeGraph) {
       cudaGraph_t child;
       stf::cuda_safe_call(cudaGraphChildGraphNodeGetGraph(node, &child));
-      kernels += count_kernels(child);
+      found += count_nodes(child, wanted);
     }
   }
-  return kernels;
+  return found;
 }
 
 void run(bool as_graph) {
@@ -55,7 +55,11 @@ void run(bool as_graph) {
   };
   Signal signals[] = {describe(a, "a"), describe(b, "b"), describe(ratio, "ratio")};
   academy_function(ctx, signals[0], signals[1], signals[2], peak.data());
-  if (as_graph) std::ofstream("kernels") << count_kernels(ctx.to_graph_ctx().get_graph());
+  if (as_graph) {
+    const cudaGraph_t graph = ctx.to_graph_ctx().get_graph();
+    std::ofstream("nodes") << count_nodes(graph, cudaGraphNodeTypeKernel) << ' '
+                           << count_nodes(graph, cudaGraphNodeTypeHost);
+  }
   ctx.finalize();
   stf::cuda_safe_call(cudaDeviceSynchronize());
 

@@ -46,9 +46,10 @@ void submit(stf::context& ctx, Signal a, Signal b, Signal ratio, double* peak);
             "peak": ("ratio",),
         }
     )
-    kernels = 5
+    host_tasks = 1
     # Few, because each run starts CUDA afresh. The last is past 1024 blocks of 1024 threads.
     cases = tuple(Case({"n": n}) for n in (1, 1001, 2_000_003))
+    budget_case = cases[0]
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n = case.sizes["n"]
@@ -57,7 +58,8 @@ void submit(stf::context& ctx, Signal a, Signal b, Signal ratio, double* peak);
         return {"a": Buffer(a), "b": Buffer(b), **outputs}
 
     def expected(self, arguments: Arguments) -> dict[str, Expected]:
-        ratio = _ratio(*as_float64(arguments, "a", "b"))
+        a, b = as_float64(arguments, "a", "b")
+        ratio = _ratio(a, b)
         values = {"ratio": ratio, "peak": ratio.max(keepdims=True)}
         return {name: Expected(value, _TOLERANCE * value) for name, value in values.items()}
 

@@ -6,7 +6,6 @@ from types import MappingProxyType
 
 import numpy as np
 
-from academy.dependencies import ancestors
 from academy.problems.base import (
     EPSILON,
     Arguments,
@@ -27,14 +26,18 @@ def _copied(work: Work) -> list[int]:
 
 
 def _overlapped_share(work: Work) -> float:
-    earlier, sizes = ancestors(each.after for each in work.operations), _copied(work)
-    kernels = [i for i, each in enumerate(work.operations) if each.kind == "kernel"]
-    overlapped = (
-        size
-        for i, size in enumerate(sizes)
-        if size and any(k not in earlier[i] and i not in earlier[k] for k in kernels)
-    )
-    return ratio(sum(overlapped), sum(sizes))
+    """Sets of kernels are integers with a bit for each, as an answer may have thousands."""
+    operations, sizes = work.operations, _copied(work)
+    before = [(each.kind == "kernel") << i for i, each in enumerate(operations)]
+    behind, kernels = list(before), sum(before)
+    for i, operation in enumerate(operations):
+        for earlier in operation.after:
+            before[i] |= before[earlier]
+    for i in reversed(range(len(operations))):
+        for earlier in operations[i].after:
+            behind[earlier] |= behind[i]
+    free = (size for i, size in enumerate(sizes) if kernels & ~(before[i] | behind[i]))
+    return ratio(sum(free), sum(sizes))
 
 
 def _serial_share(work: Work) -> float:

@@ -68,7 +68,10 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, int academy_1, float academ
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n, limit = case.sizes["n"], np.float32(case.scalars["limit"])
         readings = signed(rng, n)
-        if n > 2:
+        if n == 1:
+            # Above 1, so that a sum in an int is not plain zero, and can be recognised.
+            readings = readings / 2 + np.sign(readings)
+        else:
             readings[rng.choice(n, 2, replace=False)] = limit, -limit
         return {
             "readings": Buffer(readings),
@@ -96,8 +99,9 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, int academy_1, float academ
         yield Mistake("rms", np.sqrt(mean * readings.size), "the sum is not divided by n")
         whole = np.sqrt(np.mean(np.floor(readings**2), keepdims=True))
         yield Mistake("rms", whole, "the sum is an int: its first value must be 0.0f, not 0")
-        yield Mistake("count", np.sum(readings > limit), "negative outliers are left out")
-        yield Mistake("count", np.sum(np.abs(readings) >= limit), "`>=` stands in place of `>`")
+        yield Mistake("count", np.array(np.sum(readings > limit)), "negative outliers are left out")
+        with_ties = np.array(np.sum(np.abs(readings) >= limit))
+        yield Mistake("count", with_ties, "`>=` stands in place of `>`")
         yield Mistake("outliers", _padded(kept, arguments), "the outliers are not sorted")
         yield Mistake("outliers", _padded(np.sort(kept), arguments), "the smallest comes first")
 

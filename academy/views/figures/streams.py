@@ -26,7 +26,7 @@ from academy.views.figures.canvas import (
 from academy.views.figures.figure import INK, Figure
 from academy.words import plural
 
-_MOST_BOXES, _MOST_STEPS = 96, 24
+_MOST_BOXES, _MOST_STEPS, _MOST_TASKS = 96, 24, 1000
 _GAP, _WIDEST, _HEAD = 20, 170, 6
 _ARROW = Paint(INK, 0.7)
 _DOWNLOAD = Paint("#9cc4f5", text="#0b1b30")
@@ -86,7 +86,7 @@ def streams(profile: Profile) -> Streams:
     kinds = {BLUE: "copy to the device", AMBER: "kernel", _DOWNLOAD: "copy to the host"}
     used = {box.paint for box in boxes}
     canvas.legend(*((paint, kind) for paint, kind in kinds.items() if paint in used))
-    canvas.note("Work that no path of arrows joins may overlap. Rows show order, not time.")
+    canvas.note("Boxes with no path between them may overlap. Rows show order, not time.")
     return Streams(canvas.finish(), len(lanes), tuple(rows))
 
 
@@ -95,6 +95,8 @@ def task_graph(dot: str) -> TaskGraph:
     tasks = read_tasks(dot)
     if not tasks:
         raise AcademyError("There is no task to draw. Give the text of a CUDASTF_DOT_FILE.")
+    if len(tasks) > _MOST_TASKS:
+        raise AcademyError(f"This draws up to {_MOST_TASKS:,} tasks. Use Graphviz for more.")
     canvas = Canvas(f"{plural(len(tasks), 'task')}, in the order that CUDASTF worked out")
     boxes = []
     for task in tasks:
@@ -102,8 +104,8 @@ def task_graph(dot: str) -> TaskGraph:
         boxes.append(_Box(task.name, detail, BLUE, 0, task.after))
         waits = " and ".join(tasks[position].name for position in task.after) or "nothing"
         canvas.describe(f"{task.name} ({detail}) waits for {waits}")
-    _draw(canvas, boxes, _rows(boxes), 1, height=40)
-    canvas.note("Tasks that no path of arrows joins may run at the same time.")
+    _draw(canvas, boxes, _latest_rows(boxes), 1, height=40)
+    canvas.note("Tasks with no path between them may run at the same time.")
     earlier = ancestors(task.after for task in tasks)
     waits_for = {
         task.name: {tasks[position].name for position in positions}
@@ -129,6 +131,15 @@ def _rows(boxes: Sequence[_Box]) -> list[int]:
     return rows
 
 
+def _latest_rows(boxes: Sequence[_Box]) -> list[int]:
+    """Each box just above the first that waits for it, so that few arrows cross a row."""
+    rows = _rows(boxes)
+    for i in reversed(range(len(boxes))):
+        below = (row for row, box in zip(rows, boxes, strict=True) if i in box.after)
+        rows[i] = min(below, default=rows[i] + 1) - 1
+    return rows
+
+
 def _draw(
     canvas: Canvas, boxes: Sequence[_Box], rows: Sequence[int], lanes: int, *, height: float
 ) -> None:
@@ -144,12 +155,13 @@ def _draw(
         placed[cell] += 1
         frames[i] = middle, canvas.y + rows[i] * (height + _GAP), min(0.86 * room, _WIDEST)
     for i, (x, y, width) in frames.items():
-        for earlier in boxes[i].after:
+        _box(canvas, boxes[i], x, y, width, height)
+    # Over the boxes, because an arrow that passed behind one would seem to end there.
+    for i, (x, y, width) in frames.items():
+        for earlier in frames.keys() & boxes[i].after:
             from_x, from_y, from_width = frames[earlier]
             lean = 0.3 * ((x > from_x) - (x < from_x))
             _arrow(canvas, (from_x + lean * from_width, from_y + height), (x - lean * width, y))
-    for i, (x, y, width) in frames.items():
-        _box(canvas, boxes[i], x, y, width, height)
     canvas.y = max(y for _, y, _ in frames.values()) + height + 12
     if hidden := len(boxes) - len(shown):
         canvas.note(f"{hidden:,} more follow, and are not drawn.")

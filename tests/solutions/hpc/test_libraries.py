@@ -55,7 +55,7 @@ void smooth(const float* host_in, float* host_out, float* device_in, float* devi
   }
   for (int i = 0; i * chunk < n; ++i) {
     const int begin = i * chunk, end = min(begin + chunk, n);
-    average<<<ceil_div(chunk, kThreads), kThreads, 0, lanes[i]>>>(device_in, device_out, begin, end);
+    average<<<ceil_div(chunk, 256), 256, 0, lanes[i]>>>(device_in, device_out, begin, end);
     cudaMemcpyAsync(host_out + begin, device_out + begin, 4 * (end - begin), cudaMemcpyDefault,
                     lanes[i]);
     wait_for(stream, lanes[i]);

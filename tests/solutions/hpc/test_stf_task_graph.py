@@ -63,7 +63,12 @@ def test_without_a_card_there_are_still_compiler_errors(edits, words, tmp_path):
             "`smooth` does not read what `energy` writes",
             id="write-for-rw",
         ),
-        pytest.param({RECTIFY: ON_THE_HOST}, "correctness", "4 of the 5 kernels", id="on-the-host"),
+        pytest.param(
+            {RECTIFY: ON_THE_HOST},
+            "correctness",
+            "2 tasks run on the host",
+            id="on-the-host",
+        ),
         pytest.param(
             {"kThreads, 0, stream>>>": "kThreads>>>"}, "correctness", "At n=", id="default-stream"
         ),

@@ -47,6 +47,8 @@ void normalize_rows(const float* x, float* y, int rows, int cols, cudaStream_t s
         _case(4, 30_000, "a row of zeros"),
         _case(3, 262_143, "large ends"),
     )
+    debug_cases = ()
+    budget_case = cases[4]
     full_cases = tuple(matrix_cases((512, 65_536), (150, 151_937)))
     fixed_sizes = ("cols",)
     bench_cases = tuple(matrix_cases((512, 65_536), (668, 50_257), (128, 262_144)))

@@ -56,6 +56,8 @@ void gemm_fp8(const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, const float* a_sca
     )
 
     cases = (*CASES, product_case(72, 136, 4096, "no negative values"))
+    debug_cases = ()
+    budget_case = cases[4]
     full_cases = FULL_CASES
     bench_cases = tuple(product_case(size, size, size) for size in (4096, 1024, 8192))
     baseline_name = "cuBLASLt"

@@ -49,6 +49,8 @@ void gemm_bf16(const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* c,
     )
 
     cases = CASES
+    debug_cases = ()
+    budget_case = cases[4]
     full_cases = FULL_CASES
     bench_cases = (
         *(product_case(size, size, size) for size in (4096, 1024, 8192, 4095)),

@@ -51,6 +51,8 @@ void copy_window(const float* source, float* target, int rows, int cols, int sou
         # More rows of boxes than gridDim.y holds.
         _case(2_100_001, 4, 4, 8),
     )
+    debug_cases = ()
+    budget_case = cases[4]
     full_cases = (_case(8192, 8000, 8192, 8064), _case(3001, 5004, 5008, 5100))
     fixed_sizes = ("cols", "source_pitch", "target_pitch")
     bench_cases = (full_cases[0], _case(65_536, 256, 1024, 256))

@@ -16,6 +16,7 @@ from academy.grading.answer import Answer
 from academy.grading.compare import compare, draw
 from academy.problems import find_problem
 from academy.problems.base import buffers
+from academy.problems.hpc._hopper_gemm import product_case
 from academy.toolchain import build
 from academy.toolchain.builds import hopper_target
 from tests.solutions.grading import COURSE, SEED, answer_text, explain, replaced, solution_text
@@ -47,6 +48,11 @@ MUTANTS = {
         "gemm-wgmma",
         {"[first_row][i]": "[first_row][0]", "b[0][i]": "b[0][0]"},
         "stay at the start of the stage",
+    ),
+    "a producer that does not wait": (
+        "gemm-wgmma",
+        {"shared.empty[step % kStages].wait(step / kStages - 1);": ""},
+        "At m=",
     ),
     "no promotion": (
         "gemm-fp8",
@@ -107,6 +113,13 @@ def test_the_rounded_answer_passes_and_one_that_is_a_percent_low_fails(name):
     assert judge(name, case, lambda exact: 0.99 * exact)
 
 
+@pytest.mark.parametrize("name", NAMES[2:])
+def test_each_mistake_is_named_once_it_is_rounded_to_bf16(name):
+    trial = draw(find_problem(name), product_case(40, 24, 256), SEED)
+    for mistake in trial.problem.mistakes(trial.arguments):
+        assert mistake.description in compare(trial, {"c": mistake.value.astype(bfloat16)})[0]
+
+
 def test_bf16_results_must_be_rounded_and_not_cut_off():
     def cut(exact):
         return (exact.astype(np.float32).view(np.uint32) & 0xFFFF0000).view(np.float32)
@@ -141,6 +154,15 @@ def test_a_classic_mistake_fails(mutant, hopper, tmp_path):
     verdict = grade(name, replaced(solution_text(name), edits), tmp_path)
     assert verdict.check("correctness").status == "failed", explain(verdict)
     assert said in verdict.check("correctness").message, explain(verdict)
+
+
+@pytest.mark.full
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", NAMES)
+def test_the_stub_fails(name, hopper, tmp_path):
+    verdict = grade(name, COURSE.exercise(name).stub.read_text(), tmp_path)
+    assert verdict.check("build").message == "Compiles."
+    assert verdict.check("correctness").status == "failed", explain(verdict)
 
 
 @pytest.mark.full

@@ -66,6 +66,11 @@ nav:
           - manual/grading.md
           - manual/findings.md
           - manual/notebooks.md
+          - manual/extras.md
+          - manual/engine.md
+      - Teaching:
+          - manual/teaching.md
+          - manual/syllabus.md
       - TensorCraft:
           - Overview: manual/tensorcraft.md
           - manual/tensorcraft-api.md

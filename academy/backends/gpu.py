@@ -1,14 +1,15 @@
 """A real card as a device, through CuPy's runtime bindings. No CuPy kernel is ever compiled."""
 
 import ctypes
+import fcntl
 import functools
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cupy import cuda
-from filelock import FileLock
 
 from academy.backends.device import CallError
 from academy.problems.base import Array, Buffer
@@ -19,9 +20,13 @@ runtime = cuda.runtime
 _FENCE = np.full(1 << 16, 0xFF, np.uint8)
 
 
-def card_turn() -> FileLock:
-    """Held while timing, so that two commands at once do not time each other."""
-    return FileLock(cache_dir() / "card.lock")
+@contextmanager
+def card_turn(*, alone: bool = True) -> Iterator[None]:
+    """Timing holds the card alone, so that two commands at once do not time each other."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with (cache_dir() / "card.lock").open("a+") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
 
 
 class GpuDevice:

@@ -85,8 +85,11 @@ class _OnGpu:
         return self._device.free_bytes()
 
     def call(self, path: str, arguments: Arguments, fenced: bool = False) -> Message:
+        from academy.backends.gpu import card_turn
+
         device = self._fenced if fenced else self._device
-        return {"arrays": call_entry(device, device.load(Path(path)), arguments)}
+        with card_turn(alone=False):
+            return {"arrays": call_entry(device, device.load(Path(path)), arguments)}
 
     def launched_symbols(self, path: str, arguments: Arguments) -> list[str] | None:
         from academy.backends.capture import launched_symbols

@@ -15,6 +15,8 @@ _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 5, 41, 0.5
 #: More than the host needs to notice that the device is idle and to record another event.
 _WAKE_UP_SECONDS = 100e-6
 
+Outputs = dict[str, Array]
+
 
 def time_contenders(
     device: GpuDevice,
@@ -22,53 +24,77 @@ def time_contenders(
     case: Case,
     arguments: Arguments,
     contenders: Sequence[Path | None],
-) -> tuple[list[list[float]], list[dict[str, Array]]]:
-    """Each contender's seconds in every round, and the outputs of its last timed run.
+) -> tuple[list[list[float]], list[Outputs]]:
+    """Each contender's seconds in every round, and the outputs of its last timed run."""
+    with ExitStack() as stack:
+        return Contest(stack, device, problem, case, arguments, contenders).run()
+
+
+class Contest:
+    """Calls on one set of arrays, which stay on the card until `stack` closes.
 
     A contender is a build, or None for the problem's baseline. They take turns, so that a card
     that heats up slows them alike. Each run starts from the same arrays and a cold L2.
     """
-    written = {name: b for name, b in buffers(arguments).items() if b.role != "in"}
-    l2_bytes = runtime.deviceGetAttribute(runtime.cudaDevAttrL2CacheSize, runtime.getDevice())
-    with ExitStack() as stack:
-        stack.enter_context(device.cupy_stream)
-        placed = stack.enter_context(uploaded(device, arguments))
-        pristine = stack.enter_context(uploaded(device, written))
-        evictor = stack.enter_context(_scratch(device, 4 * l2_bytes))
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        device: GpuDevice,
+        problem: KernelProblem,
+        case: Case,
+        arguments: Arguments,
+        contenders: Sequence[Path | None],
+    ) -> None:
+        self._device = device
+        self._written = {name: b for name, b in buffers(arguments).items() if b.role != "in"}
+        l2_bytes = runtime.deviceGetAttribute(runtime.cudaDevAttrL2CacheSize, runtime.getDevice())
+        self._evictor_bytes = 4 * l2_bytes
 
         def baseline() -> BaselineCall:
-            if library_call := problem.baseline(case, placed):
+            if library_call := problem.baseline(case, self._placed):
                 return library_call
             size = problem.traffic(case) // 2
             source, target = (stack.enter_context(_scratch(device, size)) for _ in range(2))
             return lambda: _copy(device, target, source, size)
 
-        def run(call: BaselineCall) -> tuple[float, Mapping[str, int]]:
-            for name, buffer in written.items():
-                _copy(device, int(placed[name]), int(pristine[name]), buffer.data.nbytes)
-            # This also keeps the card busy while the host prepares the launch.
-            runtime.memsetAsync(evictor, 0, 4 * l2_bytes, device.stream)
-            return _seconds(device, call)
+        with card_turn(alone=False):
+            stack.enter_context(device.cupy_stream)
+            self._placed = stack.enter_context(uploaded(device, arguments))
+            self._pristine = stack.enter_context(uploaded(device, self._written))
+            self._evictor = stack.enter_context(_scratch(device, self._evictor_bytes))
+            self._calls = [
+                bind(device.load(path), self._placed, device.stream) if path else baseline()
+                for path in contenders
+            ]
+            for call in self._calls:
+                self._time(call)
 
-        calls = [
-            bind(device.load(path), placed, device.stream) if path else baseline()
-            for path in contenders
-        ]
-        for call in calls:
-            run(call)
-        # Not before: a library's first call may spend seconds loading and choosing kernels.
-        stack.enter_context(card_turn())
+    def run(self, *, outputs: bool = True) -> tuple[list[list[float]], list[Outputs]]:
         rounds: list[list[float]] = []
-        deadline = time.monotonic() + _ENOUGH_SECONDS
-        while len(rounds) + 1 < (_MOST_ROUNDS if time.monotonic() < deadline else _FEWEST_ROUNDS):
-            rounds.append([run(call)[0] for call in calls])
-        samples, outputs = [], []
-        for position, call in enumerate(calls):
-            last, own = run(call)
-            samples.append([*(seconds[position] for seconds in rounds), last])
-            at = {**placed, **own}
-            outputs.append({n: device.download(int(at[n]), b.data) for n, b in written.items()})
-        return samples, outputs
+        samples, results = [], []
+        with card_turn():
+            late = time.monotonic() + _ENOUGH_SECONDS
+            while len(rounds) + 1 < (_MOST_ROUNDS if time.monotonic() < late else _FEWEST_ROUNDS):
+                rounds.append([self._time(call)[0] for call in self._calls])
+            for position, call in enumerate(self._calls):
+                last, own = self._time(call)
+                samples.append([*(seconds[position] for seconds in rounds), last])
+                if outputs:
+                    results.append(self._download(own))
+        return samples, results
+
+    def _time(self, call: BaselineCall) -> tuple[float, Mapping[str, int]]:
+        device = self._device
+        for name, buffer in self._written.items():
+            _copy(device, int(self._placed[name]), int(self._pristine[name]), buffer.data.nbytes)
+        # This also keeps the card busy while the host prepares the launch.
+        runtime.memsetAsync(self._evictor, 0, self._evictor_bytes, device.stream)
+        return _seconds(device, call)
+
+    def _download(self, own: Mapping[str, int]) -> Outputs:
+        places = {**self._placed, **own}
+        return {n: self._device.download(int(places[n]), b.data) for n, b in self._written.items()}
 
 
 def _seconds(device: GpuDevice, call: BaselineCall) -> tuple[float, Mapping[str, int]]:

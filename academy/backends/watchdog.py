@@ -138,7 +138,10 @@ class Watchdog:
         if now - started > self._limits.seconds:
             return "seconds"
         wall, cpu = self._heard
-        silence = max(self._cpu_seconds() - cpu, (now - wall) / _WALL_SECONDS_PER_CPU_SECOND)
+        # One that is only waiting for a core is not hung, however busy the machine is.
+        asleep = not self._summed(lambda process: process.status() == psutil.STATUS_RUNNING)
+        waited = asleep * (now - wall) / _WALL_SECONDS_PER_CPU_SECOND
+        silence = max(self._cpu_seconds() - cpu, waited)
         return "silence" if self._limits.silence and silence > self._limits.silence else None
 
     def _cpu_seconds(self) -> float:

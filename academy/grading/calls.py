@@ -24,10 +24,11 @@ _DEFAULT_STREAM = 0
 def instruction_limit(problem: KernelProblem, case: Case, *, debug: bool = False) -> int:
     """Warp instructions for one call.
 
-    The constant covers the largest tiles padding out the smallest case, and takes about a second
-    to use up. The rest allows a whole warp for each multiply-add, and a block for each output.
+    The usual spare ones cover the largest tiles padding out the smallest case, and last about a
+    second. The rest allows a whole warp for each multiply-add, and a block for each output.
     """
-    return (2 if debug else 1) * (4_000_000 + 3 * problem.flops(case) + 32 * problem.traffic(case))
+    growing = 3 * problem.flops(case) + 32 * problem.traffic(case)
+    return (2 if debug else 1) * (problem.spare_instructions + growing)
 
 
 def draw_all(problem: KernelProblem, cases: Sequence[Case], seed: int) -> list[Trial]:

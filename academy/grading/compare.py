@@ -100,10 +100,14 @@ def _where(wrong: Array) -> str | None:
 
 def _slip(trial: Trial, mismatch: Mismatch) -> str | None:
     got, tolerance = mismatch.got, trial.expected[mismatch.name].tolerance
+    output = buffers(trial.arguments).get(mismatch.name)
+    narrow = output is not None and output.data.dtype.name in ("float16", "bfloat16")
     for mistake in trial.problem.mistakes(trial.arguments):
         if mistake.output == mismatch.name:
             value = _plain(mistake.value)
-            same = _close(got, value, tolerance) | np.isnan(got) & np.isnan(value)
+            # The tolerance allows for rounding the right value, and this one may be far larger.
+            room = tolerance + np.abs(value) / 256 if narrow else tolerance
+            same = _close(got, value, room) | np.isnan(got) & np.isnan(value)
             if same[mismatch.wrong].all():
                 return mistake.description
     return None

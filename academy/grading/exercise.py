@@ -36,7 +36,9 @@ def grade_exercise(
     for budget in exercise.budgets:
         find_metric(budget.metric, answer.problem)
     seed = fresh_seed() if seed is None else seed
-    verdict = Verdict(exercise.name, "failed", answer.source, chosen.name, seed)
+    verdict = Verdict(
+        exercise.name, "failed", answer.source, chosen.name, seed, simulated=not exercise.needs
+    )
     try:
         grade = grader_for(answer.problem) if exercise.needs else _grade
         verdict = grade(answer, chosen.card, seed, verdict)
@@ -96,7 +98,9 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
     complete = not (optimised.failure or optimised.final_finding or debug.failure)
     if complete:
         kernels = (_kernels_in(built.path) if launched is None else launched) - _linked(answer)
-        verdict = replace(verdict, unchecked=tuple(sorted(kernels - optimised.kernels)))
+        # CUB compiles variants of its kernels that few calls take, and they are not the user's.
+        own = {name for name in kernels if not name.startswith(("cub::", "thrust::"))}
+        verdict = replace(verdict, unchecked=tuple(sorted(own - optimised.kernels)))
     safety = check_safety(
         findings, complete=complete, unchecked=verdict.unchecked, launched=launched is not None
     )

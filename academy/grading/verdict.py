@@ -47,11 +47,20 @@ class Verdict:
     metrics: Mapping[str, float] = field(default_factory=dict)
     #: What the user's code printed during the failing case.
     output: str = ""
+    #: False for an exercise that has needs.
+    simulated: bool = field(default=True, kw_only=True)
     #: Not in the JSON, so a verdict that comes from the cache has none.
     mismatch: Mismatch | None = field(default=None, compare=False)
     #: Nor are these: the image that a Luisa answer drew, and a CUDASTF answer's DOT file.
     image: Array | None = field(default=None, compare=False)
     dot: str = field(default="", compare=False)
+
+    @property
+    def place(self) -> str:
+        """Where it ran. It continues "Graded ..."."""
+        if not self.simulated:
+            return "without the simulator"
+        return "on the GPU and the simulator" if self.backend == "gpu" else "on the simulator"
 
     def check(self, name: str) -> Check:
         return next(check for check in self.checks if check.name == name)
@@ -68,6 +77,7 @@ class Verdict:
             "unchecked": list(self.unchecked),
             "metrics": dict(self.metrics),
             "output": self.output,
+            "simulated": self.simulated,
         }
 
     @classmethod

@@ -124,6 +124,8 @@ class KernelProblem(ABC):
     metrics: "Mapping[str, Metric]" = MappingProxyType({})
     #: Where the simulator cannot run the answer: PTX that it must hold, with advice for each.
     instructions: Mapping[str, str] = MappingProxyType({})
+    #: Warp instructions that a simulated call may take, beyond those that grow with its case.
+    spare_instructions = 4_000_000
     #: False where the signature has no stream, or need launch no kernel on it.
     on_stream = True
     #: True where moving the data to the host and back is part of the task.

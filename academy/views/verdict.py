@@ -48,7 +48,7 @@ def show_verdict(verdict: Verdict, console: Console | None = None) -> None:
         console.print(indent(_clip(verdict.output, _MOST_OUTPUT_LINES), "    "))
     if verdict.checks and verdict.check("build").status == "passed":
         repeat = f"--seed {verdict.seed} repeats these inputs"
-        console.print(f"  Graded on {_PLACES[verdict.backend]}; {repeat}.", style="dim")
+        console.print(f"  Graded {verdict.place}; {repeat}.", style="dim")
 
 
 def show_verdicts(verdicts: Iterable[Verdict], count: int) -> list[Verdict]:

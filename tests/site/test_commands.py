@@ -39,11 +39,17 @@ RUN_HERE = {
 }
 
 CLONE = "tests/site/test_clone.py::test_a_fresh_clone_follows_the_readme"
+LUISA = "tests/site/test_commands.py::test_ci_installs_the_packages_that_users_are_told_to"
 #: These need a GPU, a server, a fresh clone, root or minutes.
 RUN_ELSEWHERE = {
     "sudo apt install make g++ python3-venv": (
         "tests/site/test_commands.py::test_ci_installs_the_packages_that_users_are_told_to"
     ),
+    "academy get-cudastf": (
+        "tests/toolchain/test_cccl.py::test_the_command_that_the_verdict_names_gets_the_headers_once"
+    ),
+    "sh tools/setup.sh luisa": LUISA,
+    "sudo apt install clang-14 libvulkan1 libsm6 libxext6": LUISA,
     "source .venv/bin/activate": CLONE,
     "make lint": CLONE,
     "make test-quick": CLONE,
@@ -137,8 +143,11 @@ def test_the_test_targets_differ_by_marker():
 
 
 def test_ci_installs_the_packages_that_users_are_told_to():
-    [command] = (command for command in shown_in_blocks() if command.startswith("sudo apt"))
-    assert set(command.split()[3:]) <= set(re.findall(r"[\w+-]+", read(ROOT / ".ci" / "run")))
+    script = read(ROOT / ".ci" / "run")
+    commands = [command for command in shown_in_blocks() if command.startswith("sudo apt")]
+    packages = {package for command in commands for package in command.split()[3:]}
+    assert {"g++", "clang-14"} <= packages <= set(re.findall(r"[\w+-]+", script))
+    assert "\nsh tools/setup.sh luisa\n" in script
 
 
 @pytest.mark.full

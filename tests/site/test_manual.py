@@ -9,6 +9,7 @@ import pytest
 import typer
 
 import academy
+from academy.classroom.assignment import load_assignment
 from academy.cli import app
 from academy.course import load_course
 from academy.course.loader import _EXERCISE_FIELDS
@@ -54,13 +55,21 @@ def test_paths_that_the_manual_names_exist():
     assert [p for p in paths if not p.startswith(".venv") and not (ROOT / p).exists()] == []
 
 
+def commands_of(group, prefix=""):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands_of(command, f"{name} ")
+        else:
+            yield prefix + name, command
+
+
 def test_each_command_is_listed_with_its_options():
     actual = {
         name: {opt for parameter in command.params for opt in parameter.opts if opt[0] == "-"}
-        for name, command in typer.main.get_command(app).commands.items()
+        for name, command in commands_of(typer.main.get_command(app))
     }
     listed = rows(section(manual("commands"), "The academy command"))
-    first_words = {code_spans(row[0])[0].split()[0]: row for row in listed}
+    first_words = {re.match(r"(class )?\S+", code_spans(row[0])[0])[0]: row for row in listed}
     options = {word for word in first_words if word.startswith("-")}
     commands = {w: set(code_spans(row[-1])) for w, row in first_words.items() if w not in options}
     assert commands == actual
@@ -129,3 +138,39 @@ def test_the_example_exercise_loads_and_every_field_is_listed(small_content):
     (small_content / "lessons/01-basics/01-add-one/exercise.toml").write_text(example)
     assert load_course().exercise("add-one").budgets[0].metric in METRICS
     assert row_names(section(page, "exercise.toml")) == set(_EXERCISE_FIELDS)
+
+
+def prerequisites_of(name):
+    direct = load_course().exercise(name).prerequisites
+    return {*direct, *(earlier for one in direct for earlier in prerequisites_of(one))}
+
+
+def test_the_syllabus_sets_prerequisites_first_and_its_hours_add_up():
+    course, done = load_course(), []
+    weeks = rows(section(manual("syllabus"), "Ten weeks"))
+    for _, _, exercises, hours in weeks:
+        for name in code_spans(exercises):
+            assert set(course.exercise(name).prerequisites) <= set(done), name
+            assert not course.exercise(name).needs
+            done.append(name)
+        minutes = sum(course.exercise(name).minutes for name in code_spans(exercises))
+        assert float(hours) == round(minutes / 30) / 2, exercises
+    assert len(weeks) == 10
+    assert f"{len(done)} exercises" in manual("syllabus")
+
+
+def test_the_shortest_path_to_chat_is_one_part_and_its_prerequisites():
+    course = load_course()
+    *before, part = code_spans(
+        section(manual("syllabus"), "The shortest path to chat").split("\n\n")[2]
+    )
+    assert set(before) == prerequisites_of(part)
+    parts = course.select(["04"])
+    assert len(before) == min(len(prerequisites_of(exercise.name)) for exercise in parts)
+
+
+def test_the_example_assignment_loads(tmp_path):
+    [example] = blocks(manual("teaching"), "toml")
+    (tmp_path / "homework.toml").write_text(example)
+    assignment = load_assignment(tmp_path / "homework.toml", load_course())
+    assert [item.worth for item in assignment.items] == [10, 20]

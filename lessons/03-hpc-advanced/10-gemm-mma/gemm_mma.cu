@@ -1,0 +1,32 @@
+// gemm-mma: compute C = alpha * A * B + beta * C with ldmatrix and mma.sync, the sums in fp32.
+//
+// The headers wrap the PTX, and their comments give the layouts. SwizzledTile is the lesson's
+// swizzle: use it, or write your own. The operands' addresses, the ring of stages, unaligned rows
+// and the way back to C are yours.
+//
+//   A is m x k halves, B is k x n halves, C is m x n floats, all row-major. Every size is at
+//   least 1, and need not be a multiple of anything. C holds numbers on entry. Launch on `stream`.
+//
+// Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.6
+// times the reference solution's speed. At m = n = 256, k = 128:
+//
+//   share of FLOPs on tensor cores                            at least 0.9
+//   share of shared-memory wavefronts that are conflicts      at most 0.05
+//   share of FLOPs done while a copy is in flight             at least 0.45
+//   global-memory bytes per FLOP                              at most 0.1
+
+#include <cuda_fp16.h>
+
+#include "cuda_academy/cuda_academy.hpp"
+#include "hpc/mma/async_copy.cuh"
+#include "hpc/mma/fragments.cuh"
+#include "hpc/mma/swizzled_tile.cuh"
+
+namespace hpc {
+
+void hgemm(const half* a, const half* b, float* c, int m, int n, int k, float alpha, float beta,
+           cudaStream_t stream) {
+  // TODO
+}
+
+}  // namespace hpc

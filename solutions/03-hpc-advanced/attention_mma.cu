@@ -1,0 +1,275 @@
+// out = softmax(Q K' / sqrt(head_size)) V on tensor cores, with the scores never leaving registers.
+//
+// A block takes kQueries rows of Q and walks along K and V, a tile at a time. Each warp owns whole
+// rows of the scores, so the softmax needs no barrier, and four lanes share a row:
+//
+//   scores = Q K'        mma, with sums in fp32
+//   weights = 2^(...)    in place, against the largest score so far
+//   sums += weights V    mma again: two fragments of scores, packed to halves, are its A operand
+
+#include <cuda_fp16.h>
+
+#include "cuda_academy/cuda_academy.hpp"
+#include "hpc/mma/fragments.cuh"
+#include "hpc/mma/swizzled_tile.cuh"
+
+namespace hpc {
+
+using cuda_academy::ceil_div;
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+constexpr int kSquare = 16;  // One ldmatrix loads kSquare x kSquare halves.
+
+// With 32 queries to a warp, each fragment of K and V feeds two mma.
+constexpr int kWarps = 4;
+constexpr int kWarpQueries = 32;
+constexpr int kKeys = 64;
+constexpr int kBlocksPerSm = 2;
+constexpr int kThreads = kWarps * kWarpSize;
+constexpr int kQueries = kWarps * kWarpQueries;
+constexpr int kFragmentsDown = kWarpQueries / kMmaRows;
+
+template <int kHeadSize>
+struct Tiles {
+  SwizzledTile<kQueries, kHeadSize> q;
+  SwizzledTile<kKeys, kHeadSize> k[2];
+  SwizzledTile<kKeys, kHeadSize> v[2];
+};
+
+// A warp's kWarpQueries x kCols floats. Element [i][j][e] of a lane is in row
+// 16 * i + 8 * (e / 2) + lane / 4, and column 8 * j + 2 * (lane % 4) + e % 2.
+template <int kCols>
+using Fragments = float[kFragmentsDown][kCols / kMmaCols][4];
+
+// A warp's kWarpQueries x kMmaDepth halves, as mma takes its A.
+using Operands = unsigned[kFragmentsDown][4];
+
+// The online softmax of one row.
+struct Row {
+  float largest;
+  float total;  // Of this lane's columns only: the four lanes add up once, at the end.
+};
+using Rows = Row[kFragmentsDown][2];
+
+// One instruction. exp2f adds three more, for results so small that a half cannot hold them.
+__device__ float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+template <int kHeadSize>
+__device__ void load_queries(Operands& queries, SwizzledTile<kQueries, kHeadSize>& q, int warp_row,
+                             int depth, int lane) {
+#pragma unroll
+  for (int i = 0; i < kFragmentsDown; ++i) {
+    load_matrices(queries[i], q.chunk(warp_row + i * kSquare + lane % kSquare,
+                                      depth + lane / kSquare * kChunk));
+  }
+}
+
+// Adds the products over kMmaDepth elements of the head, from `depth` on.
+template <int kHeadSize>
+__device__ void add_scores(Fragments<kKeys>& scores, const Operands& queries,
+                           SwizzledTile<kKeys, kHeadSize>& k, int depth, int lane) {
+#pragma unroll
+  for (int j = 0; j < kKeys / kSquare; ++j) {
+    // A row of K is a column of K', which is how mma wants its B: no transpose. The four matrices
+    // go across and then down, because the two registers of one mma must be neighbours.
+    unsigned keys[4];
+    load_matrices(keys,
+                  k.chunk(j * kSquare + lane / 16 * 8 + lane % 8, depth + lane / 8 % 2 * kChunk));
+#pragma unroll
+    for (int i = 0; i < kFragmentsDown; ++i) {
+      mma(scores[i][2 * j], queries[i], keys[0], keys[1]);
+      mma(scores[i][2 * j + 1], queries[i], keys[2], keys[3]);
+    }
+  }
+}
+
+// Hides the keys past the end, and under `causal` those that come after their query.
+__device__ void mask(Fragments<kKeys>& scores, int first_query, int first_key, int length,
+                     bool causal, int lane) {
+#pragma unroll
+  for (int i = 0; i < kFragmentsDown; ++i) {
+#pragma unroll
+    for (int e = 0; e < 4; ++e) {
+      const int query = first_query + i * kMmaRows + e / 2 * 8 + lane / 4;
+      const int last_key = causal ? min(query, length - 1) : length - 1;
+#pragma unroll
+      for (int j = 0; j < kKeys / kMmaCols; ++j) {
+        const int key = first_key + j * kMmaCols + lane % 4 * 2 + e % 2;
+        if (key > last_key) scores[i][j][e] = -INFINITY;
+      }
+    }
+  }
+}
+
+// Turns scores into weights, and shrinks what was summed against a smaller maximum. Every query
+// sees key 0, so `largest` is finite from the first tile on.
+template <int kHeadSize>
+__device__ void update_softmax(Fragments<kKeys>& scores, Rows& rows, Fragments<kHeadSize>& sums,
+                               float scale) {
+#pragma unroll
+  for (int i = 0; i < kFragmentsDown; ++i) {
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      Row& row = rows[i][lower];
+      const int left = 2 * lower, right = left + 1;
+      float largest = row.largest;
+#pragma unroll
+      for (auto& part : scores[i]) largest = fmaxf(largest, fmaxf(part[left], part[right]));
+      largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 1));
+      largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 2));
+
+      const float shrink = fast_exp2((row.largest - largest) * scale);
+      row.largest = largest;
+      row.total *= shrink;
+#pragma unroll
+      for (auto& part : sums[i]) {
+        part[left] *= shrink;
+        part[right] *= shrink;
+      }
+      const float offset = -largest * scale;
+#pragma unroll
+      for (auto& part : scores[i]) {
+        part[left] = fast_exp2(fmaf(part[left], scale, offset));
+        part[right] = fast_exp2(fmaf(part[right], scale, offset));
+        row.total += part[left] + part[right];
+      }
+    }
+  }
+}
+
+template <int kHeadSize>
+__device__ void add_values(Fragments<kHeadSize>& sums, const Fragments<kKeys>& weights,
+                           SwizzledTile<kKeys, kHeadSize>& v, int lane) {
+#pragma unroll
+  for (int step = 0; step < kKeys / kMmaDepth; ++step) {
+    Operands weight_parts;
+#pragma unroll
+    for (int i = 0; i < kFragmentsDown; ++i) {
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        const float* pair = &weights[i][2 * step + part / 2][part % 2 * 2];
+        weight_parts[i][part] = pack_halves(pair[0], pair[1]);
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < kHeadSize / kSquare; ++j) {
+      unsigned v_parts[4];
+      load_matrices_transposed(v_parts, v.chunk(step * kMmaDepth + lane % kSquare,
+                                                j * kSquare + lane / kSquare * kChunk));
+#pragma unroll
+      for (int i = 0; i < kFragmentsDown; ++i) {
+        mma(sums[i][2 * j], weight_parts[i], v_parts[0], v_parts[1]);
+        mma(sums[i][2 * j + 1], weight_parts[i], v_parts[2], v_parts[3]);
+      }
+    }
+  }
+}
+
+template <int kHeadSize>
+__device__ void store_rows(half* out, const Fragments<kHeadSize>& sums, const Rows& rows,
+                           int first_query, int length, int lane) {
+#pragma unroll
+  for (int i = 0; i < kFragmentsDown; ++i) {
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      float total = rows[i][lower].total;
+      total += __shfl_xor_sync(kAllLanes, total, 1);
+      total += __shfl_xor_sync(kAllLanes, total, 2);
+      const float inverse = 1.0f / total;
+      const int query = first_query + i * kMmaRows + lower * 8 + lane / 4;
+      if (query >= length) continue;
+      half* to = out + static_cast<size_t>(query) * kHeadSize + lane % 4 * 2;
+#pragma unroll
+      for (int j = 0; j < kHeadSize / kMmaCols; ++j) {
+        const float* pair = &sums[i][j][2 * lower];
+        *reinterpret_cast<half2*>(to + j * kMmaCols) =
+            __floats2half2_rn(pair[0] * inverse, pair[1] * inverse);
+      }
+    }
+  }
+}
+
+// `scale` is log2(e) / sqrt(kHeadSize), because the hardware's exponential has base 2.
+template <int kHeadSize>
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
+    attention_mma(const half* q, const half* k, const half* v, half* out, int length, bool causal,
+                  float scale) {
+  extern __shared__ __align__(128) unsigned char shared[];
+  auto& tiles = *reinterpret_cast<Tiles<kHeadSize>*>(shared);
+
+  // The blocks of a head are neighbours, and share its K and V in the L2 cache. The last queries
+  // go first: under `causal` they have the most to do.
+  const int blocks_per_head = ceil_div(length, kQueries);
+  const size_t head = static_cast<size_t>(blockIdx.x / blocks_per_head) * length * kHeadSize;
+  const int block_query = (blocks_per_head - 1 - blockIdx.x % blocks_per_head) * kQueries;
+  const int keys = causal ? min(length, block_query + kQueries) : length;
+  const int lane = threadIdx.x % kWarpSize;
+  const int warp_row = threadIdx.x / kWarpSize * kWarpQueries;
+  const int warp_query = block_query + warp_row;
+
+  const auto start_copy = [&](auto& tile, const half* matrix, int first_row, int end_row) {
+    const half* corner = matrix + head + static_cast<size_t>(first_row) * kHeadSize;
+    tile.template start_copy<kThreads>(corner, kHeadSize, end_row - first_row, kHeadSize);
+  };
+  const auto start_keys = [&](int buffer, int first_key) {
+    start_copy(tiles.k[buffer], k, first_key, keys);
+    start_copy(tiles.v[buffer], v, first_key, keys);
+    commit_copies();
+  };
+  start_copy(tiles.q, q, block_query, length);
+  start_keys(0, 0);
+
+  // At head size 128 the sums leave no room to keep Q in registers, and each tile loads it again.
+  constexpr bool kKeepsQueries = kHeadSize == 64;
+  Operands queries[kHeadSize / kMmaDepth];
+  Fragments<kHeadSize> sums = {};
+  // Not by default member initialisers: in a 2-D array, nvcc 13.0 applies them to row 0 alone.
+  Rows rows;
+#pragma unroll
+  for (auto& pair : rows) pair[0] = pair[1] = {-INFINITY, 0.0f};
+  for (int first_key = 0, buffer = 0; first_key < keys; first_key += kKeys, buffer = 1 - buffer) {
+    // The barrier also shows that every warp has finished with the other buffer.
+    wait_for_copies<0>();
+    __syncthreads();
+    start_keys(1 - buffer, first_key + kKeys);
+
+    Fragments<kKeys> scores = {};
+#pragma unroll
+    for (int depth = 0; depth < kHeadSize; depth += kMmaDepth) {
+      Operands& part = queries[depth / kMmaDepth];
+      if (!kKeepsQueries || first_key == 0) load_queries(part, tiles.q, warp_row, depth, lane);
+      add_scores(scores, part, tiles.k[buffer], depth, lane);
+    }
+    const int seen_by_all = causal ? min(length, warp_query + 1) : length;
+    if (first_key + kKeys > seen_by_all) mask(scores, warp_query, first_key, length, causal, lane);
+    update_softmax<kHeadSize>(scores, rows, sums, scale);
+    add_values(sums, scores, tiles.v[buffer], lane);
+  }
+  wait_for_copies<0>();
+  store_rows<kHeadSize>(out + head, sums, rows, warp_query, length, lane);
+}
+
+template <int kHeadSize>
+void launch(const half* q, const half* k, const half* v, half* out, int heads, int length,
+            bool causal, cudaStream_t stream) {
+  const auto kernel = attention_mma<kHeadSize>;
+  constexpr int kBytes = sizeof(Tiles<kHeadSize>);
+  constexpr float kLog2E = 1.44269504f;
+  CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+  kernel<<<heads * ceil_div(length, kQueries), kThreads, kBytes, stream>>>(
+      q, k, v, out, length, causal, kLog2E / sqrtf(kHeadSize));
+  CUDA_CHECK(cudaGetLastError());
+}
+
+void attention(const half* q, const half* k, const half* v, half* out, int batch, int heads,
+               int length, int head_size, bool causal, cudaStream_t stream) {
+  if (head_size != 64 && head_size != 128) throw std::runtime_error("head_size must be 64 or 128");
+  const auto chosen = head_size == 64 ? launch<64> : launch<128>;
+  chosen(q, k, v, out, batch * heads, length, causal, stream);
+}
+
+}  // namespace hpc

@@ -1,6 +1,6 @@
 """C = alpha A B + beta C, row-major, with fp32 or fp16 operands and an fp32 result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ void launch(const float* a, const float* b, float* c, int m, int n, int k,
     wrapper = forwarding_wrapper("sgemm::launch", *["const float*"] * 2, *_AFTER_OPERANDS)
     operand: type[np.floating[Any]] = np.float32
 
-    cases = (
+    cases: Sequence[Case] = (
         _case(1, 1, 1),
         _case(2, 3, 5),
         _case(5, 2, 3, alpha=-0.625, beta=0),
@@ -74,7 +74,11 @@ void launch(const float* a, const float* b, float* c, int m, int n, int k,
     )
     debug_cases = (_case(1, 1, 1), _case(17, 9, 35), _case(33, 68, 24), _case(128, 128, 32))
     budget_case = _case(256, 256, 128)
-    full_cases = (_case(4096, 4096, 4096), _case(1531, 2053, 1027), _case(2056, 1032, 1544, 1, 0))
+    full_cases: Sequence[Case] = (
+        _case(4096, 4096, 4096),
+        _case(1531, 2053, 1027),
+        _case(2056, 1032, 1544, 1, 0),
+    )
     bench_cases = tuple(
         _case(*sizes, alpha=1, beta=0)
         for sizes in [(4096,) * 3, (1024,) * 3, (4095,) * 3, (8192, 128, 4096)]

@@ -57,12 +57,19 @@ def test_every_solution_passes_without_a_workspace(cli, home):
     gradable = [r for r, e in zip(results, COURSE.exercises, strict=True) if not e.needs]
     assert {r["status"] for r in gradable} == {"passed"}, result.stdout
     assert [(r["findings"], r["unchecked"]) for r in gradable] == [([], [])] * len(gradable)
+    assert "failed" not in {r["status"] for r in results}, result.stdout
     assert not (home / "workspace").exists()
 
 
-@pytest.mark.slow
-def test_the_course_holds(cli):
-    result = cli("check-course", "--backend", "sim")
+@pytest.mark.parametrize(
+    "module",
+    [
+        pytest.param(module.number, marks=pytest.mark.full if position else pytest.mark.slow)
+        for position, module in enumerate(COURSE.modules)
+    ],
+)
+def test_the_course_holds(cli, module):
+    result = cli("check-course", module, "--backend", "sim")
     assert result.exit_code == 0, result.stdout
 
 

@@ -47,6 +47,12 @@ def test_solutions_must_pass_and_stubs_build_and_fail(solution, stub, words):
     assert words in flaw
 
 
+@pytest.mark.parametrize("exercise", COURSE.exercises, ids=lambda exercise: exercise.name)
+def test_every_shipped_exercise_is_described_in_full(exercise):
+    assert list(description_flaws(COURSE, exercise)) == []
+    assert exercise.notebook.is_file()
+
+
 def test_the_rung_below_must_miss_a_new_budget():
     below = COURSE.exercise(TILED.prerequisites[0])
     exercise = replace(TILED, budgets=(Budget("local_bytes", max=8),))

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.site.documents import DOCUMENTS, README, ROOT, blocks, code_spans, read
+from tests.site.documents import DOCUMENTS, README, ROOT, blocks, code_spans, manual, read
 
 RACY = "tests/simulator/faults/race/blocks_share_total.cu"
 HELLO = "solutions/01-sgemm-tutorial/hello_gpu.cu"
@@ -34,12 +34,19 @@ RUN_HERE = {
     "academy profile sgemm-naive --solutions --html profile.html": (0, "are in profile.html"),
     f"academy run {HELLO} --backend sim -- 3 4": (0, "4 squared is 16"),
     f"academy run {RACY} --backend sim": (1, "error[race]"),
+    "academy new-exercise saxpy --course my-course": (0, "problems/saxpy.py"),
+    "academy class export edition --assignment homework.toml": (0, "2 lessons"),
+    "academy grade --assignment homework.toml": (0, "0 of 30 points"),
+    "academy class gradescope homework.toml --out autograder.zip": (0, "30 autograder points"),
     "academy --install-completion": (0, "completion installed"),
     VERDICT: (0, blocks(read(README), "text")[0].partition("  skipped  speed")[0]),
 }
 
 CLONE = "tests/site/test_clone.py::test_a_fresh_clone_follows_the_readme"
-LUISA = "tests/site/test_commands.py::test_ci_installs_the_packages_that_users_are_told_to"
+AS_CI_DOES = "tests/site/test_commands.py::test_ci_installs_the_packages_that_users_are_told_to"
+HANDING_IN = (
+    "tests/classroom/test_grade.py::test_from_a_learners_workspace_to_the_grade_book_and_again"
+)
 #: These need a GPU, a server, a fresh clone, root or minutes.
 RUN_ELSEWHERE = {
     "sudo apt install make g++ python3-venv": (
@@ -48,8 +55,19 @@ RUN_ELSEWHERE = {
     "academy get-cudastf": (
         "tests/toolchain/test_cccl.py::test_the_command_that_the_verdict_names_gets_the_headers_once"
     ),
-    "sh tools/setup.sh luisa": LUISA,
-    "sudo apt install clang-14 libvulkan1 libsm6 libxext6": LUISA,
+    "sh tools/setup.sh luisa": AS_CI_DOES,
+    "sudo apt install clang-14 libvulkan1 libsm6 libxext6": AS_CI_DOES,
+    "sudo apt install bubblewrap": AS_CI_DOES,
+    "pip install -e '.[class]'": CLONE,
+    "academy submit --assignment homework.toml": HANDING_IN,
+    "academy class grade submissions --assignment homework.toml --out results": HANDING_IN,
+    "academy check-course saxpy --course my-course": (
+        "tests/classroom/test_own_course.py::test_a_new_exercise_holds_and_grades_a_class"
+    ),
+    "python benchmarks/class_grading.py": "tests/site/test_commands.py::test_a_benchmark_reports",
+    "python benchmarks/speed_fairness.py": (
+        "tests/site/test_commands.py::test_the_fairness_benchmark_reports"
+    ),
     "source .venv/bin/activate": CLONE,
     "make lint": CLONE,
     "make test-quick": CLONE,
@@ -105,6 +123,7 @@ def test_the_covering_test_exists(test):
 def test_the_command_does_what_the_manual_says(command, home):
     for name in ("Makefile", "solutions", "tests"):
         (home / name).symlink_to(ROOT / name)
+    (home / "homework.toml").write_text(blocks(manual("teaching"), "toml")[0])
     words = shlex.split(command)
     python = f"{shlex.quote(sys.executable)} -m"
     typed = f"{command} SETUP=true RUN={shlex.quote(python)}" if words[0] == "make" else None
@@ -156,6 +175,7 @@ def test_ci_installs_the_packages_that_users_are_told_to():
     [
         (["benchmarks/grading_time.py", "first-kernel"], "unchanged workspace"),
         (["benchmarks/simulator_speed.py"], "`academy run`, vector add"),
+        (["benchmarks/class_grading.py", "speed"], "on two"),
     ],
 )
 def test_a_benchmark_reports(arguments, last_figure):
@@ -163,3 +183,13 @@ def test_a_benchmark_reports(arguments, last_figure):
     command = [sys.executable, *arguments]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert last_figure in done.stdout, done.stderr
+
+
+@pytest.mark.gpu
+def test_the_fairness_benchmark_reports():
+    command = [sys.executable, "benchmarks/speed_fairness.py", "transpose"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False
+    )
+    assert "transpose for transpose: passed" in done.stdout, done.stderr

@@ -147,7 +147,7 @@ def prerequisites_of(name):
 
 def test_the_syllabus_sets_prerequisites_first_and_its_hours_add_up():
     course, done = load_course(), []
-    weeks = rows(section(manual("syllabus"), "Ten weeks"))
+    weeks = re.findall(r"^\| (\d+) \| (.+) \| (.+) \| (.+) \|$", manual("syllabus"), re.MULTILINE)
     for _, _, exercises, hours in weeks:
         for name in code_spans(exercises):
             assert set(course.exercise(name).prerequisites) <= set(done), name

@@ -3,16 +3,24 @@
 import pytest
 
 from academy.course import include_dir
+from academy.grading.answer import generated_source
+from academy.problems import find_problem
 from academy.toolchain import Target, build
 from tests.solutions.grading import COURSE
 
 ARCHITECTURES = (75, 86, 89, 120)
+IN_CUDA_ALONE = [e for e in COURSE.exercises if e.needs in ((), ("sm_90",))]
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("exercise", COURSE.exercises, ids=lambda exercise: exercise.name)
+@pytest.mark.parametrize("exercise", IN_CUDA_ALONE, ids=lambda exercise: exercise.name)
 def test_a_solution_compiles_without_warnings(exercise):
-    cards = [arch for arch in ARCHITECTURES if arch >= (exercise.min_arch or 0)]
+    cards = (
+        ["90a"] if exercise.needs else [a for a in ARCHITECTURES if a >= (exercise.min_arch or 0)]
+    )
     flags = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in cards]
     target = Target((*flags, "-c", "-Xcompiler", "-Wall,-Wextra"), ".o")
-    assert build(exercise.solution, target, include_dirs=[include_dir()]).warnings == ""
+    # Its wrapper is what instantiates a template.
+    wrapper = getattr(find_problem(exercise.problem), "wrapper", "")
+    unit = generated_source(f'#include "{exercise.solution}"\n{wrapper}')
+    assert build(unit, target, include_dirs=[include_dir()]).warnings == ""

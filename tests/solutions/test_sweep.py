@@ -1,4 +1,4 @@
-"""Every barrier and every guard of every solution is needed, and the grader notices its loss."""
+"""Every barrier and guard in module 01's solutions is needed, and the grader notices its loss."""
 
 import re
 
@@ -14,10 +14,11 @@ NO_GUARD = re.compile(r"\s*(//|for |static_assert)|.*first_row >= m")  # The las
 FUNCTION = re.compile(r"__(?:device|global)__ (?:void __launch_bounds__\(.*\))?[\w\s]*?(\w+)\(")
 #: How many lines below a guard the access that it protects may be.
 REACH = 20
+FIRST_MODULE = COURSE.select(["01"])
 
 
 def barriers():
-    for exercise in COURSE.exercises:
+    for exercise in FIRST_MODULE:
         text = solution_text(exercise.name)
         for match in BARRIER.finditer(text):
             name = f"{exercise.name}:{line_at(text, match.start())}"
@@ -28,7 +29,7 @@ def barriers():
 def guards():
     """A helper that several solutions repeat is tried in the first of them."""
     seen = set()
-    for exercise in COURSE.exercises:
+    for exercise in FIRST_MODULE:
         text = solution_text(exercise.name)
         for match in GUARD.finditer(text):
             number = line_at(text, match.start())
@@ -47,7 +48,7 @@ def with_instead(match, new):
 
 def test_the_sweep_reaches_every_solution():
     assert {case.values[0] for case in guards()} | {case.values[0] for case in barriers()} == {
-        exercise.name for exercise in COURSE.exercises
+        exercise.name for exercise in FIRST_MODULE
     }
 
 

@@ -17,8 +17,8 @@ namespace hpc {
 using cuda_academy::ceil_div;
 
 constexpr int kWarpSize = 32;
-constexpr int kSquare = 16;  // One ldmatrix loads kSquare x kSquare halves.
-constexpr int kBandTiles = 8;
+constexpr int kSquare = 16;    // One ldmatrix loads kSquare x kSquare halves.
+constexpr int kBandTiles = 8;  // See the order of the blocks, below.
 
 // A block computes kRows x kCols elements of C, and walks along k in steps of kDepth. Each of its
 // warps computes kWarpRows x kWarpCols of them.
@@ -45,7 +45,7 @@ struct Tiling {
 };
 
 // Both fit the 99 KB of shared memory that the smallest cards with cp.async give a block.
-using Large = Tiling<128, 128, 32, 64, 64, 4>;
+using Large = Tiling<128, 256, 32, 64, 64, 4>;
 using Small = Tiling<64, 64, 64, 32, 32, 6>;
 
 // A matrix whose rows are `stride` halves apart: a multiple of kChunk, with zeros as the padding.
@@ -226,8 +226,8 @@ void hgemm(const half* a, const half* b, float* c, int m, int n, int k, float al
   CUDA_CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
   const AlignedRows a_rows(a, m, k, device, stream);
   const AlignedRows b_rows(b, k, n, device, stream);
-  // Large tiles reuse more, but only pay once there is one for every multiprocessor.
-  const auto chosen = Large::tiles(m, n) >= multiprocessors ? launch<Large> : launch<Small>;
+  // Large tiles reuse more, but only pay if they keep at least half of the card busy.
+  const auto chosen = 2 * Large::tiles(m, n) >= multiprocessors ? launch<Large> : launch<Small>;
   chosen(a_rows.operand(), b_rows.operand(), c, m, n, k, alpha, beta, stream);
 }
 

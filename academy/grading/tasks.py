@@ -6,6 +6,7 @@ back end, `nodes` with the numbers of kernel nodes and of host nodes.
 """
 
 import itertools
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -27,7 +28,7 @@ from academy.grading.outcome import Failure
 from academy.grading.verdict import Check, Verdict
 from academy.problems.base import buffers
 from academy.problems.hosted import TaskGraphProblem
-from academy.toolchain import find_compiler
+from academy.toolchain import Build, CompileError, find_compiler
 from academy.toolchain.cccl import cudastf_includes, cudastf_target
 
 _BACK_ENDS = ("stream", "graph")
@@ -44,8 +45,7 @@ def grade_tasks(answer: Answer, card: Card | None, seed: int, verdict: Verdict) 
     missing = " ".join(missing_needs(answer.exercise, card))
     checks = {name: Check(name, "skipped", missing) for name in problem.checks}
     if cudastf_includes():
-        compiler = compiler_for(card) if card else find_compiler()
-        built = answer.build_with(cudastf_target(card.arch if card else None, compiler), compiler)
+        built = _build(answer, card)
         checks["build"] = build_check(built)
     if missing or card is None:
         return replace(verdict, checks=tuple(checks.values()))
@@ -102,6 +102,21 @@ def needless_waits(plan: Plan, tasks: Sequence[Task]) -> Iterator[str]:
                 continue
             if order.index(other.name) not in needed[order.index(task.name)]:
                 yield f"`{task.name}` waits for `{other.name}`, and need not. {_why(task, other)}"
+
+
+def _build(answer: Answer, card: Card | None) -> Build:
+    compiler = compiler_for(card) if card else find_compiler()
+    try:
+        return answer.build_with(cudastf_target(card.arch if card else None, compiler), compiler)
+    except CompileError as error:
+        # An error inside a template names the user's line last, under pages of types.
+        line = re.search(rf"at line (\d+) of {re.escape(str(answer.source))}", error.log)
+        if line is None or error.log.startswith(str(answer.source)):
+            raise
+        raise CompileError(
+            f"Start at line {line[1]} of {answer.source.name}. A task's lambda takes one slice for "
+            f"each piece of data, in order, and read() gives a const one.\n\n{error.log}"
+        ) from error
 
 
 def _why(task: Task, other: Task) -> str:

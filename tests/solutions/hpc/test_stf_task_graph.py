@@ -37,7 +37,7 @@ def test_without_a_card_the_solution_is_compiled_and_skipped():
     ("edits", "words"),
     [
         ({"ratio, double* peak": "ratio, double* peak, int"}, "exactly this namespace"),
-        ({"energy.rw(), scratch": "energy.read(), scratch"}, "answer.cu("),
+        ({"energy.rw(), scratch": "energy.read(), scratch"}, "Start at line 6"),
     ],
 )
 def test_without_a_card_there_are_still_compiler_errors(edits, words, tmp_path):

@@ -78,7 +78,9 @@ def run_on_gpu(
 def fit(problem: KernelProblem, case: Case, free_bytes: int) -> Case:
     """The case, shrunk until it fits: timing holds a second copy of the outputs, and more."""
     while 3 * problem.traffic(case) > max(free_bytes - _SPARE_BYTES, 16 << 20):
-        case = case.halved(problem.fixed_sizes)
+        if (smaller := case.halved(problem.fixed_sizes)) == case:
+            break
+        case = smaller
     return case
 
 

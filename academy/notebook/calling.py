@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from academy.errors import AcademyError
-from academy.problems.base import Case, KernelProblem, buffers
+from academy.problems.base import Arguments, Case, KernelProblem, buffers
 
 _LARGEST_SIZE = 2**31 - 1
 
@@ -31,24 +31,24 @@ class Calling:
     """A problem's parameters as Python sees them: inputs, optional outputs, keyword scalars."""
 
     def __init__(self, problem: KernelProblem) -> None:
+        if not problem.bench_cases:
+            raise AcademyError(f"{problem.name} is no single function. Call it from a %%cuda cell.")
         # The headline benchmark is the plain operation, so its scalars make the right defaults.
         plain = problem.bench_cases[0]
-        # In a call whose sizes all differ, an axis's length tells which size it is.
-        names = dict(enumerate(plain.sizes, start=2))
-        sample_case = replace(plain, sizes={name: size for size, name in names.items()})
-        self._sample = problem.arguments(sample_case, np.random.default_rng(0))
+        self._sample, self.arrays = _parameters(problem, plain)
         self._plain = plain
-        self.arrays = {
-            name: ArrayParameter(b.data.dtype, tuple(names[n] for n in b.data.shape), b.role)
-            for name, b in buffers(self._sample).items()
-        }
+        self._fixed = {name: plain.scalars[name] for name in problem.grader_scalars}
         self.outputs = [name for name, array in self.arrays.items() if array.role != "in"]
         inputs = [name for name in self.arrays if name not in self.outputs]
         positional = Parameter.POSITIONAL_OR_KEYWORD
         self.signature = Signature(
             [Parameter(_spelled(name), positional) for name in inputs]
             + [Parameter(_spelled(name), positional, default=None) for name in self.outputs]
-            + [Parameter(n, Parameter.KEYWORD_ONLY, default=v) for n, v in plain.scalars.items()]
+            + [
+                Parameter(n, Parameter.KEYWORD_ONLY, default=v)
+                for n, v in plain.scalars.items()
+                if n not in self._fixed
+            ]
         )
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], Case]:
@@ -60,7 +60,7 @@ class Calling:
         bound.apply_defaults()
         given = {name: bound.arguments[_spelled(name)] for name in self.arrays}
         given = {n: a for n, a in given.items() if a is not None or n not in self.outputs}
-        scalars = {name: bound.arguments[name] for name in self._plain.scalars}
+        scalars = {name: (bound.arguments | self._fixed)[name] for name in self._plain.scalars}
         for name, value in scalars.items():
             if not isinstance(value, numbers.Real):
                 raise ArgumentError(f"`{name}` must be a number, not {type(value).__name__}.")
@@ -96,6 +96,8 @@ class Calling:
                         f"{has}, but must have shape {wanted}, "
                         f"and `{source}` makes {axis} = {sizes[axis]}."
                     )
+        if unknown := next((name for name in self._plain.sizes if name not in sizes), None):
+            raise ArgumentError(f"Pass the array to update too: nothing else gives `{unknown}`.")
         return {name: sizes[name] for name in self._plain.sizes}
 
     def _check_array(self, name: str, array: Any) -> None:
@@ -110,6 +112,38 @@ class Calling:
             )
         if name in self.outputs and not (is_cupy(array) or array.flags.writeable):
             raise ArgumentError(f"`{shown}` is read-only, but the kernel writes to it.")
+
+
+def _parameters(problem: KernelProblem, plain: Case) -> tuple[Arguments, dict[str, ArrayParameter]]:
+    """Learnt from calls whose sizes all differ, so that an axis's length tells which size it is.
+
+    It takes two to rule out coincidence: 3 may be `cols`, or `rows + 1`.
+    """
+    guesses = []
+    for lengths in ((2, 3, 4, 5, 6), (40, 24, 8, 16, 32)):
+        names = dict(zip(lengths, plain.sizes, strict=False))
+        try:
+            case = replace(plain, sizes={name: length for length, name in names.items()})
+            sample = problem.arguments(case, np.random.default_rng(0))
+            guesses.append(
+                {
+                    name: ArrayParameter(
+                        b.data.dtype, tuple(names[n] for n in b.data.shape), b.role
+                    )
+                    for name, b in buffers(sample).items()
+                }
+            )
+        except (KeyError, ValueError, IndexError, AcademyError):
+            break
+    if len(guesses) == 2 and (arrays := guesses[0]) == guesses[1]:
+        given = {axis for array in arrays.values() if array.role != "out" for axis in array.axes}
+        plain_values = sample.keys() - arrays.keys()
+        if given == plain.sizes.keys() and plain_values <= {*plain.sizes, *plain.scalars}:
+            return sample, arrays
+    raise AcademyError(
+        f"{problem.name} cannot be loaded as a function, because its sizes do not follow from the "
+        "shapes of its arrays. Call it from a %%cuda cell."
+    )
 
 
 def is_cupy(array: object) -> bool:

@@ -113,6 +113,8 @@ class KernelProblem(ABC):
     full_cases: Sequence[Case]
     #: The sizes that keep their value when a full-size case shrinks to fit a small card.
     fixed_sizes: tuple[str, ...] = ()
+    #: Scalars that steer the wrapper, such as a pointer's offset, and that `academy.load` hides.
+    grader_scalars: tuple[str, ...] = ()
     #: Timed by `academy bench`. The first `headlines` of them carry a target.
     bench_cases: Sequence[Case]
     headlines = 1

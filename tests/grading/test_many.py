@@ -59,7 +59,7 @@ def test_a_seed_a_name_or_a_new_grader_regrades(grade, graded, answer, monkeypat
     grade()
     assert grade(seed=7)[0].seed == 7
     grade(afresh=["add-one"])
-    monkeypatch.setattr("academy.grading.many._grader_digest", lambda: "newer")
+    monkeypatch.setattr("academy.grading.many.grader_digest", lambda: "newer")
     grade()
     assert len(graded) == 4
 

@@ -3,8 +3,9 @@ import re
 import numpy as np
 import pytest
 
+from academy.errors import AcademyError
 from academy.notebook.calling import Calling
-from academy.problems import PROBLEMS, find_problem
+from academy.problems import PROBLEMS, find_problem, problem_names
 from academy.problems.base import KernelProblem, buffers
 
 KERNEL_PROBLEMS = [problem for problem in PROBLEMS if isinstance(problem, KernelProblem)]
@@ -53,3 +54,20 @@ def test_signatures_are_those_of_plain_python_functions():
 def test_a_wrong_argument_is_a_value_error_that_names_it(args, kwargs, says):
     with pytest.raises(ValueError, match=re.escape(says)):
         Calling(find_problem("sgemm")).bind(args, kwargs)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in problem_names() if isinstance(find_problem(n), KernelProblem)]
+)
+def test_a_problem_loads_with_its_true_shapes_or_says_why_not(name):
+    problem = find_problem(name)
+    try:
+        calling = Calling(problem)
+    except AcademyError as error:
+        assert "%%cuda cell" in str(error)  # noqa: PT017
+        assert name not in ("softmax", "gelu-backward", "flash-attention", "gemv")
+        return
+    arguments = problem.arguments(problem.budget_case, np.random.default_rng(0))
+    for array in calling.arrays:
+        assert calling.shape(array, problem.budget_case) == arguments[array].data.shape
+    assert not [parameter for parameter in calling.signature.parameters if "offset" in parameter]

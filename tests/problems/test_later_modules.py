@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from academy.grading.compare import compare, draw
+from academy.grading.on_gpu import fit
 from academy.problems import PROBLEMS, find_problem, problem_names
 from academy.problems.base import KernelProblem, buffers
 
@@ -45,7 +46,6 @@ def test_inputs_follow_the_seed(problem):
 @each_problem
 def test_full_size_cases_can_shrink_to_a_small_card(problem):
     for case in problem.full_cases:
-        smallest = case
-        for _ in range(32):
-            smallest = smallest.halved(problem.fixed_sizes)
-        assert 3 * problem.traffic(smallest) <= 16 << 20
+        small = fit(problem, case, free_bytes=0)
+        assert 3 * problem.traffic(small) <= 16 << 20
+        assert buffers(problem.arguments(small, np.random.default_rng(0)))

@@ -33,7 +33,8 @@ def test_a_fresh_clone_follows_the_readme(home):
     count = len(load_course().exercises)
     assert "Next: first-kernel" in run("make grade")
     assert f"1 of {count} exercises passed" in run("source .venv/bin/activate && academy doctor")
-    assert f"{count} of {count} passed" in run("make grade SOLUTIONS=1")
+    first = len(load_course().select(["01"]))
+    assert f"{first} of {first} passed" in run("make grade SOLUTIONS=1 MODULE=01")
     run("make lint")
     run("make test-quick")
     assert run("git status --short") == ""

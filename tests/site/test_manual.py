@@ -50,9 +50,11 @@ def test_the_readme_links_to_every_page_and_to_nothing_missing():
 
 def test_paths_that_the_manual_names_exist():
     spans = (span for page in PAGES.glob("manual/*.md") for span in code_spans(read(page)))
-    paths = [s for s in spans if re.match(r"(academy|tests|tools|site|\.[a-z]{2,})/", s)]
+    paths = [
+        s for s in spans if re.match(r"(academy|tests|tools|site|\.(ci|github|devcontainer))/", s)
+    ]
     assert len(paths) > 20
-    assert [p for p in paths if not p.startswith(".venv") and not (ROOT / p).exists()] == []
+    assert [p for p in paths if not (ROOT / p).exists()] == []
 
 
 def commands_of(group, prefix=""):
@@ -162,7 +164,7 @@ def test_the_syllabus_sets_prerequisites_first_and_its_hours_add_up():
 def test_the_shortest_path_to_chat_is_one_part_and_its_prerequisites():
     course = load_course()
     *before, part = code_spans(
-        section(manual("syllabus"), "The shortest path to chat").split("\n\n")[2]
+        section(manual("syllabus"), "The shortest path to chat").split("\n\n")[1]
     )
     assert set(before) == prerequisites_of(part)
     parts = course.select(["04"])

@@ -46,6 +46,7 @@ void launch_elementwise(const T* input, T* output, size_t n, Func func, cudaStre
 }"""
     wrapper = _WRAPPER
 
+    grader_scalars = ("input_offset", "output_offset")
     debug_cases = (_case(1), _case(7), _case(1030), _case(1031, 1, 3))
     cases = (
         *debug_cases,

@@ -68,6 +68,7 @@ void gelu_backward(const T* grad_output, const T* input, T* grad_input, size_t n
 }"""
     wrapper = _WRAPPER
 
+    grader_scalars = ("split",)
     debug_cases = (_case(1), _case(7), _case(1031, split=3))
     cases = (*debug_cases, _case(1031), _case(2048), _case(2050, "extreme inputs"), _case(600_011))
     budget_case = _case(16_384)

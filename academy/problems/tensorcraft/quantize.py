@@ -65,6 +65,7 @@ void quantize_fp8(const T* input, __nv_fp8_e4m3* output, float scale, size_t n,
 }"""
     wrapper = _WRAPPER
 
+    grader_scalars = ("input_offset", "output_offset")
     debug_cases = (_case(1), _case(39), _case(1030, offsets=(1, 3)))
     cases = (
         *debug_cases,

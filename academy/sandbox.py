@@ -3,8 +3,10 @@
 import os
 import shutil
 import site
+import stat
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -36,6 +38,8 @@ class Sandbox:
     scratch: Path
     readable: Sequence[Path] = ()
     writable: Sequence[Path] = ()
+    #: A folder that they see and may add to, but not change; and where what they add goes.
+    drafts: tuple[Path, Path] | None = None
     with_card: bool = False
     #: False keeps the limits, and leaves out bubblewrap.
     isolated: bool = True
@@ -50,6 +54,11 @@ class Sandbox:
         words += ["--bind", self.scratch, "/tmp", "--bind", self.scratch, "/dev/shm"]
         binds = dict.fromkeys(self.writable, "--bind")
         binds |= dict.fromkeys([*visible_paths(), *self.readable], "--ro-bind-try")
+        sources = {}
+        if self.drafts:
+            shown, added = self.drafts
+            binds |= {shown: "--bind"} | dict.fromkeys(shown.iterdir(), "--ro-bind-try")
+            sources[shown] = tempfile.mkdtemp(dir=added)
         if self.with_card:
             devices = [*Path("/dev").glob("nvidia*"), Path("/dev/dxg")]
             binds |= {Path("/sys"): "--ro-bind"} | dict.fromkeys(devices, "--dev-bind-try")
@@ -57,7 +66,7 @@ class Sandbox:
             binds[folder] = "--bind"
         # A folder comes before what is inside it, which it would otherwise cover.
         for path in sorted(binds):
-            words += [binds[path], path, path]
+            words += [binds[path], sources.get(path, path), path]
         words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", folder or "/tmp"]
         # In a user namespace of its own, this counts no other hand-in's processes.
         words += ["prlimit", *rlimits, f"--nproc={_MOST_TASKS}", *command]
@@ -74,12 +83,28 @@ class Sandbox:
             limits,
             memory_bytes=min(limits.memory_bytes, MEMORY_BYTES),
             processes=MOST_PROCESSES,
-            folders=(self.scratch, *self.writable),
+            folders=(self.scratch, *self.writable, *(self.drafts or ())[1:]),
         )
 
     def status(self, status: int) -> int:
-        """As Popen would give it for the command itself: negative for a signal."""
+        """As Popen would give it for the command itself: negative for a signal.
+
+        The command is over, so this is also when the folders that it wrote are made safe to read.
+        """
+        for folder in self.writable:
+            _keep_plain_files(folder)
         return 128 - status if self.isolated and status > 128 else status
+
+
+def _keep_plain_files(folder: Path) -> None:
+    """Outside the sandbox a link would lead the grader to any file, and a pipe would hang it."""
+    folder.chmod(0o700)
+    for path in folder.iterdir():
+        mode = path.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            _keep_plain_files(path)
+        elif not stat.S_ISREG(mode):
+            path.unlink()
 
 
 _active: list[Sandbox] = []

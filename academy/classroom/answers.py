@@ -1,7 +1,9 @@
 """Finding an exercise's answer among a student's files."""
 
 import posixpath
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from academy.classroom.archives import File, RefusedError
 from academy.classroom.assignment import Item
@@ -11,6 +13,7 @@ from academy.grading.includes import included_names
 
 MOST_SOURCE_BYTES, MOST_HEADERS = 1 << 20, 16
 _MOST_LISTED = 4
+_OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".gz", ".tgz", ".xz", ".bz2")
 
 #: An answer's files by relative path: its own first, then the headers that it includes.
 Sources = dict[str, bytes]
@@ -21,7 +24,7 @@ def find_answer(files: Sequence[File], item: Item) -> Sources | Mark:
     stub = item.exercise.stub
     found = [file for file in files if file.path.name.casefold() == stub.name]
     if not found:
-        return mark_without_verdict(item, "missing", f"There is no file named {stub.name}.")
+        return mark_without_verdict(item, "missing", _why_missing(files, stub))
     if len(found) > 1:
         paths = ", ".join(str(file.path) for file in found[:_MOST_LISTED])
         message = f"{len(found)} candidates for {stub.name}: {paths}."
@@ -34,6 +37,19 @@ def find_answer(files: Sequence[File], item: Item) -> Sources | Mark:
     if untouched and not item.exercise.solved:
         return mark_without_verdict(item, "todo", "The file is the stub, unchanged.")
     return sources
+
+
+def _why_missing(files: Sequence[File], stub: Path) -> str:
+    """With what may hold the answer after all: "softmax (1).cu", "softmax.cu.txt" or a .rar."""
+    message = f"There is no file named {stub.name}."
+    renamed = re.compile(rf"{re.escape(stub.stem)}([ .(]|[-_]\d)")
+    for file in files:
+        name = file.path.name.casefold()
+        if name.endswith(_OTHER_ARCHIVES):
+            return f"{message} {file.path} was not opened: only zips are."
+        if renamed.match(name):
+            return f"{message} {file.path} must have that name to count."
+    return message
 
 
 def refused(item: Item, error: RefusedError) -> Mark:

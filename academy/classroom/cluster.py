@@ -67,16 +67,17 @@ class Cluster:
             future = next(finished)
             key, job, attempt = running.pop(future)
             try:
-                yield key, future.result()
+                result = future.result()
             except distributed.KilledWorker:
-                if attempt < _MOST_ATTEMPTS:
-                    start(key, job, attempt + 1)
-                else:
-                    yield key, {"trouble": "Every worker that took this answer died."}
+                result = {"trouble": "Every worker that took this answer died.", "killed": True}
             except (distributed.CancelledError, distributed.client.FutureCancelledError) as error:
                 raise _lost() from error
             except ImportError as error:
                 raise AcademyError(f"A worker lacks this package: {error}") from error
+            if result.get("killed") and attempt < _MOST_ATTEMPTS:
+                start(key, job, attempt + 1)
+            else:
+                yield key, result
 
     def _room(self) -> int:
         """Twice the threads, so that none waits for the client. Workers may come and go."""
@@ -91,8 +92,9 @@ def open_cluster(
     scheduler: str | None, backend: str | None, jobs: int | None, on_wait: Callable[[str], None]
 ) -> Iterator[Cluster]:
     with ExitStack() as stack:
-        # A worker's death is dealt with here, and needs no traceback on the screen.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        # A worker's or the scheduler's death is dealt with here, and needs no traceback.
+        logging.disable(logging.ERROR)
+        stack.callback(logging.disable, logging.NOTSET)
         if scheduler:
             client = stack.enter_context(_connect(scheduler))
             yield Cluster(client, _remote_backend(client, backend, on_wait), most_at_once=jobs)
@@ -121,8 +123,14 @@ def _work(job: Job, cards: tuple[str, ...]) -> dict[str, Any]:
     if job.isolated:
         with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
             require_sandbox(Path(scratch))
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def is_wanted() -> bool:
+        """Dask cannot stop a thread, so after Ctrl-C it would wait for the job to end."""
+        return task.state != "cancelled" and worker.status.name not in ("closing", "closed")
+
     # Dask clears this folder out after a worker that was killed.
-    return run_job(job, worker.local_directory, cards[worker.name] if cards else None)
+    return run_job(job, worker.local_directory, cards[worker.name] if cards else None, is_wanted)
 
 
 def _connect(address: str) -> Any:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from academy.course import content_dir
+from academy.course import content_dir, include_dir
 from academy.errors import AcademyError
+from academy.grading.includes import included_names
 
 PROGRAM = ("academy", "tensorcraft_ops", "pyproject.toml", "constraints.txt")
 
@@ -23,3 +24,7 @@ def files_under(root: Path, *parts: str) -> Iterator[tuple[str, Path]]:
             made = any(name.startswith(".") or name == "__pycache__" for name in relative.parts)
             if file.is_file() and not made:
                 yield relative.as_posix(), file
+
+
+def shipped_headers(code: bytes) -> Iterator[Path]:
+    return (path for name in included_names(code) if (path := include_dir() / name).is_file())

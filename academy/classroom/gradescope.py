@@ -27,6 +27,9 @@ _EXECUTABLE = 0o100755 << 16
 
 
 def write_autograder(assignment: Assignment, seed: int, out: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch, open_gradebook(Path(scratch, "out")) as book:
+        # Only the instructor's own solutions run here, so no sandbox is needed.
+        ClassGrader(assignment, book, Settings("sim", seed, False)).check_hidden_cases(_one_by_one)
     project = files_under(checkout(), *PROGRAM, "lessons", "solutions")
     unfinished = out.with_name(f".{out.name}.tmp")
     with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
@@ -53,7 +56,6 @@ def grade_submission(root: Path) -> None:
         isolated = why_no_sandbox(Path(scratch)) is None
         seed = int((root / "source" / "seed").read_text())
         grader = ClassGrader(assignment, book, Settings("sim", seed, isolated))
-        grader.check_hidden_cases(_one_by_one)
         grader.grade(roster, grader.outstanding(roster), _one_by_one, lambda: None)
         marks = grader.marks(roster.students["submission"])
     (root / "results").mkdir(exist_ok=True)

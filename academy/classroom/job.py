@@ -4,7 +4,9 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from academy.sandbox import MEMORY_BYTES
 
 #: Around the limits on each build and each call, for whatever those miss.
 _LIMITS = ProcessLimits(seconds=1800, memory_bytes=2 * MEMORY_BYTES)
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,17 @@ class Job:
     fingerprint: str
 
 
-def run_job(job: Job, parent: str | None = None, card: str | None = None) -> dict[str, Any]:
+def run_job(
+    job: Job,
+    parent: str | None = None,
+    card: str | None = None,
+    is_wanted: Callable[[], bool] = lambda: True,
+) -> dict[str, Any]:
     """`{"verdict": ...}`, or `{"trouble": why}` if this answer kept the grader from giving one.
 
-    It runs in a process of its own, in a folder under `parent`. Raises AcademyError for what
-    would stop every job.
+    It runs in a process of its own, in a folder under `parent`, for as long as it `is_wanted`.
+    `"killed"` marks trouble that came from outside. Raises AcademyError for what would stop every
+    job.
     """
     with tempfile.TemporaryDirectory(prefix="job-", dir=parent, ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
@@ -48,16 +57,33 @@ def run_job(job: Job, parent: str | None = None, card: str | None = None) -> dic
             return {"trouble": f"The files could not be written: {error}"}
         request = {**vars(job), "sources": list(job.sources), "course": bool(job.course)}
         (folder / "request.json").write_text(json.dumps(request | {"card": card}))
-        with Worker(_LIMITS, stdin=subprocess.DEVNULL) as worker:
+        with Worker(_LIMITS, stdin=subprocess.DEVNULL) as worker, _while(is_wanted, worker):
             marker = ["-P", "-m", "academy.classroom.marker", str(folder)]
             ending = worker.run_program(Path(sys.executable), marker)
             complaint = worker.take_output()[1].strip()
         if ending.status == 2:
             raise AcademyError(complaint)
         if ending.status or ending.breach:
-            return {"trouble": f"The grader {ending}. {complaint.rpartition(chr(10))[2]}"}
+            trouble = f"The grader {ending}. {complaint.rpartition(chr(10))[2]}"
+            return {"trouble": trouble, "killed": ending.status < 0 and not ending.breach}
         result: dict[str, Any] = json.loads((folder / "result.json").read_text())
         return result
+
+
+@contextmanager
+def _while(is_wanted: Callable[[], bool], worker: Worker) -> Iterator[None]:
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(_POLL_SECONDS):
+            if not is_wanted():
+                worker.kill()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:

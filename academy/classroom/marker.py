@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -13,14 +12,13 @@ from filelock import FileLock
 
 from academy.backends import choose_backend
 from academy.classroom.fingerprints import fingerprint
+from academy.classroom.private_cache import prepare_sandbox
 from academy.course import load_course
 from academy.course.content import COURSE_VARIABLE
 from academy.errors import AcademyError
 from academy.grading import grade_exercise
 from academy.grading.background import use_one_core
-from academy.sandbox import Sandbox, confined
-from academy.simulator import simulator_target
-from academy.simulator.core_build import build_core
+from academy.sandbox import confined
 from academy.toolchain import cache
 
 
@@ -38,17 +36,9 @@ def mark(folder: Path) -> dict[str, Any]:
         )
     card = choose_backend(request["backend"]).card
     turn = _turn_on_card() if card else nullcontext()
-    _use_private_cache(folder / "cache")
-    (folder / "tmp").mkdir()
     source = folder / "hand-in" / request["sources"][0]
-    sandbox = Sandbox(
-        scratch=folder / "tmp",
-        readable=[folder / "hand-in", cache.entry("")],
-        writable=[cache.cache_dir()],
-        with_card=bool(card),
-        isolated=request["isolated"],
-    )
     use_one_core()
+    sandbox = prepare_sandbox(exercise, card, folder, isolated=request["isolated"])
     try:
         with turn, confined(sandbox):
             verdict = grade_exercise(
@@ -65,16 +55,6 @@ def _turn_on_card() -> AbstractContextManager[object]:
     """Two workers that were given the same card by mistake then take turns."""
     name = cache.digest(os.uname().nodename, os.environ.get("CUDA_VISIBLE_DEVICES"))
     return FileLock(cache.cache_dir() / f"class-{name}.lock")
-
-
-def _use_private_cache(folder: Path) -> None:
-    """The shared cache gives the simulator's own parts, and takes nothing from a hand-in."""
-    stand_ins = (simulator_target(program=program).flags[-1] for program in (False, True))
-    parts = [build_core(), *map(Path, stand_ins)]
-    os.environ["XDG_CACHE_HOME"] = str(folder)
-    cache.entry("").mkdir(parents=True)
-    for part in parts:
-        shutil.copy(part, cache.entry(part.name))
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from academy.classroom.assignment import Assignment
 from academy.classroom.scoring import Mark
@@ -29,27 +30,31 @@ _PAGES = Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _PAGES.filters["clipped"] = clipped
+_PAGES.filters["with_code"] = lambda text: Markup(
+    re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text))))
+)
 
 
 @dataclass
 class Summary:
-    students: int = 0
     #: By exercise, how many students have each status.
     statuses: dict[str, Counter[str]] = field(default_factory=dict)
     #: How many students met each (exercise, kind of finding or failed check).
     findings: Counter[tuple[str, str]] = field(default_factory=Counter)
-    #: The student, the exercise and why it has no score.
-    for_review: list[tuple[str, str, str]] = field(default_factory=list)
+    #: The exercises that have no score, by student and reason.
+    for_review: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    #: Each student's points.
+    totals: dict[str, float] = field(default_factory=dict)
     ignored: Sequence[str] = ()
 
     def add(self, student: str, marks: Sequence[Mark]) -> None:
-        self.students += 1
+        self.totals[student] = round(sum(mark.score or 0 for mark in marks), 2)
         for mark in marks:
             name = mark.item.exercise.name
             self.statuses.setdefault(name, Counter())[mark.status] += 1
-            self.findings.update((name, what) for what in _findings_of(mark))
+            self.findings.update((name, what) for what in sorted(_findings_of(mark)))
             if mark.score is None:
-                self.for_review.append((student, name, mark.message))
+                self.for_review.setdefault((student, mark.message), []).append(name)
 
 
 def write_reports(
@@ -79,7 +84,7 @@ def write_reports(
                 row = [student, mark.item.exercise.name, mark.status, mark.score, mark.message]
                 grades.writerow(map(_cell, row))
             pages.add(page := f"feedback/{page_name(student)}")
-            total = round(sum(mark.score or 0 for mark in marks), 2)
+            total = summary.totals[student]
             possible = round(sum(mark.item.worth for mark in marks), 2)
             unscored = sum(mark.score is None for mark in marks)
             totals.writerow(map(_cell, [student, total, possible, unscored, page]))
@@ -136,7 +141,7 @@ def _test_suite(student: str, marks: Sequence[Mark]) -> str:
 
 def _write_page(path: Path, template: str, **values: Any) -> None:
     with _replacing(path) as file:
-        file.write(_PAGES.get_template(f"{template}.html").render(values))
+        file.write(_PAGES.get_template(f"{template}.html").render(values, page_name=page_name))
 
 
 @contextmanager

@@ -68,6 +68,13 @@ def export(
     out: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the edition.")],
     names: NamesArgument = None,
     assignment: AssignmentOption = None,
+    run_lessons: Annotated[
+        bool,
+        typer.Option(
+            "--run-lessons",
+            help="Run the notebooks, and keep the results of cells that need a solution.",
+        ),
+    ] = False,
     course: CourseOption = None,
 ) -> None:
     """Make a student edition: the chosen lessons, without solutions or hidden cases."""
@@ -78,10 +85,12 @@ def export(
 
     whole = load_course()
     chosen = choose(whole, names or [], assignment)
-    kept = edition.export(whole, chosen, out, with_file=assignment is not None)
+    cautions = edition.export(
+        whole, chosen, out, with_file=bool(assignment), run_lessons=run_lessons
+    )
     typer.echo(f"Wrote {plural(len(chosen.items), 'lesson')} to {out}.")
-    if kept:
-        typer.echo(f"Other exercises in it include the solutions to {', '.join(kept)}, which stay.")
+    for caution in cautions:
+        typer.echo(caution)
 
 
 @app.command("gradescope")

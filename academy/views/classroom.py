@@ -24,7 +24,9 @@ class ClassProgress:
         self._bar.console.print(text)
 
     def begin(self, answers: int) -> None:
-        self.note(f"{plural(answers, 'answer')} to grade. The rest are graded, or repeat these.")
+        self.note(
+            f"{plural(answers, 'answer')} to grade, not counting copies and any graded before."
+        )
         self._task = self._bar.add_task("Grading", total=answers, visible=answers > 0)
 
     def advance(self) -> None:
@@ -40,7 +42,7 @@ def class_progress() -> Iterator[ClassProgress]:
 
 def show_summary(summary: Summary, out: Path) -> None:
     console = plain_console()
-    table = Table(plural(summary.students, "student"), box=None, pad_edge=False)
+    table = Table(plural(len(summary.totals), "student"), box=None, pad_edge=False)
     for status in _STATUSES:
         table.add_column(status, justify="right")
     for exercise, counts in summary.statuses.items():
@@ -51,7 +53,10 @@ def show_summary(summary: Summary, out: Path) -> None:
         "The most common findings": [
             f"{count:>4}  {name}: {what}" for (name, what), count in common
         ],
-        "For review, with no score": [": ".join(row) for row in summary.for_review],
+        "For review, with no score": [
+            f"{student} ({', '.join(exercises)}): {why}"
+            for (student, why), exercises in summary.for_review.items()
+        ],
         "Nobody's hand-in": list(summary.ignored),
     }
     for heading, lines in sections.items():

@@ -17,7 +17,7 @@ with tempfile.TemporaryDirectory() as _scratch:
 needs_sandbox = pytest.mark.skipif(bool(_NO_SANDBOX), reason=_NO_SANDBOX or "")
 
 
-def answer(host="", device="if (i < n) c[i] = a[i] + b[i];", top=""):
+def answer(host="", device="if (i < n) c[i] = a[i] + b[i];", top="", threads=256):
     return f"""#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ __global__ void add(const float* a, const float* b, float* c, int n) {{
 }}
 void launch(const float* a, const float* b, float* c, int n, cudaStream_t stream) {{
   {host}
-  add<<<(n + 255) / 256, 256, 0, stream>>>(a, b, c, n);
+  add<<<(n + {threads} - 1) / {threads}, {threads}, 0, stream>>>(a, b, c, n);
 }}
 }}
 """

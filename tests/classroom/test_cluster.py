@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -16,6 +18,7 @@ from tests.classroom.handins import FILE, KINDS, NAME, grades, lay_out, needs_sa
 pytest.importorskip("distributed")
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+GRADE = ("academy", "class", "grade", "class", NAME, "--out", "out")
 
 
 def wait_for(condition):
@@ -33,6 +36,8 @@ def start(tmp_path):
     def start_(module, *arguments):
         command = [sys.executable, "-m", module, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        # A test run in the background inherits a Ctrl-C that is ignored.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         started.append(subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, **pipes))
         return started[-1]
 
@@ -42,17 +47,60 @@ def start(tmp_path):
         process.communicate()
 
 
+def start_cluster(start, folder, *, workers):
+    card = folder / "scheduler.json"
+    options = ("--port", 0, "--scheduler-file", card)
+    scheduler = start("distributed.cli.dask_scheduler", *LOOPBACK, *options)
+    address = json.loads(wait_for(lambda: card.exists() and card.read_text()))["address"]
+    options = (*LOOPBACK, "--nthreads", 1, "--no-nanny", "--local-directory", folder / "scratch")
+    started = [start("distributed.cli.dask_worker", address, *options) for _ in range(workers)]
+    return scheduler, started, (*GRADE, "--scheduler", address)
+
+
+def jobs_of(process):
+    def is_job(child):
+        with suppress(psutil.Error):
+            return "academy.classroom.marker" in child.cmdline()
+
+    return set(filter(is_job, psutil.Process(process.pid).children()))
+
+
+@needs_sandbox
+@pytest.mark.slow
+def test_a_killed_job_is_run_again_and_ctrl_c_ends_it(tmp_path, start):
+    lay_out(tmp_path, {f"class/a/{FILE}": KINDS["endless host"]})
+    command = start(*GRADE, "--backend", "sim")
+    [first] = wait_for(lambda: jobs_of(command))
+    first.terminate()
+    [second] = wait_for(lambda: jobs_of(command) - {first})
+    # Stopped, it can only end by being killed.
+    second.suspend()
+    command.send_signal(signal.SIGINT)
+    output = command.communicate(timeout=300)[0]
+    assert (command.returncode, "Traceback" in output) == (130, False), output
+    assert not second.is_running()
+    assert not list(tmp_path.glob("out/.verdicts/*.json"))
+
+
+@needs_sandbox
+@pytest.mark.full
+def test_a_scheduler_that_dies_or_is_dead_gives_one_message(tmp_path, start):
+    lay_out(tmp_path, {f"class/a/{FILE}": KINDS["endless host"]})
+    scheduler, [worker], command = start_cluster(start, tmp_path, workers=1)
+    grading = start(*command)
+    wait_for(lambda: jobs_of(worker))
+    scheduler.kill()
+    for process, words in ((grading, "scheduler is gone"), (start(*command), "no Dask scheduler")):
+        output = process.communicate(timeout=300)[0]
+        assert (process.returncode, words in output, "Traceback" in output) == (2, True, False)
+
+
 @needs_sandbox
 @pytest.mark.slow
 def test_killing_a_worker_or_the_command_loses_nothing(tmp_path, start):
-    kinds = ["wrong", "right", "wrong", "broken", "wrong", "wrong"]
+    kinds = ["broken", "broken", "broken", "wrong", "right"]
     lay_out(tmp_path, {f"class/{n}/{FILE}": f"{KINDS[k]}// {n}\n" for n, k in enumerate(kinds)})
-    card = tmp_path / "scheduler.json"
-    start("distributed.cli.dask_scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", card)
-    address = json.loads(wait_for(lambda: card.exists() and card.read_text()))["address"]
-    options = ("--nthreads", 1, "--no-nanny", "--local-directory", tmp_path / "scratch")
-    workers = [start("distributed.cli.dask_worker", address, *LOOPBACK, *options) for _ in "ab"]
-    command = ("academy", "class", "grade", "class", NAME, "--out", "out", "--scheduler", address)
+    _, workers, command = start_cluster(start, tmp_path, workers=2)
 
     def verdicts():
         return len(list(tmp_path.glob("out/.verdicts/*.json")))

@@ -33,7 +33,9 @@ def test_from_a_learners_workspace_to_the_grade_book_and_again(cli, home):
     blind_spot = answer(host="if (n == 777) --n;")
     lay_out(home, {"hw.toml": hidden, f"class/blind/{FILE}": blind_spot, "class/absent/x": ""})
     workspace = Workspace()
-    workspace.save(EXERCISE, answer(top='#include "../sum.h"', device="ADD;").encode())
+    # For a block this large, the worker has ptxas count the kernel's registers.
+    code = answer(top='#include "../sum.h"', device="ADD;", threads=1024)
+    workspace.save(EXERCISE, code.encode())
     (workspace.file(EXERCISE).parents[1] / "sum.h").write_text(
         "#define ADD if (i < n) c[i] = a[i] + b[i]\n"
     )

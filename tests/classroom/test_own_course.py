@@ -8,7 +8,10 @@ import zipfile
 
 import pytest
 
+from academy.classroom.edition_lessons import LEFT_OUT, without_solutions
 from academy.course import load_course
+from academy.inference.parts import PARTS, reference_file
+from academy.toolchain import cache_dir
 from tests.classroom.handins import FILE, KINDS, NAME, grades, lay_out, needs_sandbox
 from tests.solutions.grading import COURSE
 
@@ -17,7 +20,6 @@ name = "saxpy"
 points = 6
 [[exercises]]
 name = "{NAME}"
-hidden_cases = [{{ n = 777 }}]
 """
 
 
@@ -80,8 +82,69 @@ def test_the_whole_edition_holds_only_the_solutions_that_it_names(cli, home):
     assert cli("class", "export", "edition").exit_code == 2
 
 
+def test_an_edition_holds_what_the_engine_links_or_says_that_it_cannot(cli, home):
+    def export(*names):
+        output = cli("class", "export", "-".join(names), *names).output
+        return output, {file.name for file in (home / "-".join(names)).glob("solutions/04*/*")}
+
+    output, files = export("engine")
+    assert files == {reference_file(part).name for part in ("gemm", *PARTS[:-1])}
+    assert all(part in output for part in PARTS[:-1])
+    output, files = export("gemv", "engine")
+    assert ("cannot grade engine" in output, "gemv.cu" in files) == (True, False)
+    assert export("gemv")[1] == set()
+
+
+def lesson(path, *sources):
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    cells = [cell | {"source": code, "id": f"c{n}"} for n, code in enumerate(sources)]
+    path.write_text(
+        json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
+    )
+    return path
+
+
+def test_only_cells_that_need_a_solution_are_left_out(tmp_path):
+    stays = {
+        "roof = academy.roofline()": True,
+        'academy.roofline("sgemm-naive")': False,
+        'ours = academy.profile("sgemm-naive", solution=True)': False,
+        "later = ours.counters": False,
+        "print(later, roof)": False,
+        "fill = in the blanks": True,
+        "ours = roof.ridge\nprint(ours)": True,
+    }
+    notebook = lesson(tmp_path / "lesson.ipynb", *stays)
+    cells = json.loads(without_solutions(notebook, set(), run=False))["cells"]
+    assert [cell["cell_type"] == "code" for cell in cells] == list(stays.values())
+
+
+@pytest.mark.full
+def test_a_lesson_that_is_run_keeps_its_pictures_and_numbers_but_no_listing(tmp_path):
+    pytest.importorskip("nbclient")
+    profile = f'import academy\nours = academy.profile("{NAME}", solution=True)\nours'
+    notebook = lesson(
+        tmp_path / "a.ipynb", profile, "print(len(ours.launches))", "ours.footprint()"
+    )
+    cells = json.loads(without_solutions(notebook, set(), run=True))["cells"]
+    listing, number, picture = ("".join(cell["source"]) for cell in cells)
+    assert listing == LEFT_OUT
+    assert number.endswith("\n\n    1")
+    assert "](data:image/svg+xml;base64," in picture
+
+
+@pytest.mark.full
+def test_no_autograder_is_made_with_a_hidden_case_that_the_solution_fails(cli, home, own):
+    own.solution.write_text(own.solution.read_text().replace("i < n", "i < n && n != 777"))
+    (home / "hw.toml").write_text('[[exercises]]\nname = "saxpy"\nhidden_cases = [{ n = 777 }]')
+    result = cli("class", "gradescope", "hw.toml", "--course", "my course")
+    assert (result.exit_code, "fails with its hidden cases" in result.output) == (2, True)
+    assert not (home / "autograder.zip").exists()
+
+
 @pytest.mark.slow
 def test_an_assignments_edition_grades_without_solutions(cli, home, own):
+    (home / "hw.toml").write_text(HOMEWORK + "hidden_cases = [{ n = 777 }]\n")
     options = ("--assignment", "hw.toml", "--course", "my course")
     assert cli("class", "export", "edition", *options).exit_code == 0
     edition = home / "edition"
@@ -103,9 +166,10 @@ def test_the_autograder_runs_as_gradescope_runs_it(cli, home, own):
     subprocess.run(["bash", "-n", root / "source/setup.sh"], check=True)
     (root / "venv").symlink_to(sys.prefix)
     answers = {"submission/hw/saxpy.cu": own.solution.read_text()}
-    lay_out(root, answers | {f"submission/{FILE}": KINDS["wrong"]})
+    lay_out(root, answers | {f"submission/{FILE}": KINDS["broken"]})
+    (root / "cache").symlink_to(cache_dir().parent)
     subprocess.run(["bash", root / "source/run_autograder"], cwd=root, check=True)
     results = json.loads((root / "results/results.json").read_text())
     tests = [(test["score"], test["max_score"], test["status"]) for test in results["tests"]]
     assert (results["score"], tests) == (6, [(6, 6, "passed"), (0, 10, "failed")])
-    assert "expected" in results["tests"][1]["output"]
+    assert f"{FILE}(" in results["tests"][1]["output"]

@@ -34,7 +34,7 @@ class Page(HTMLParser):
 
 
 def failing():
-    finding = Finding("race", "error", FILE, 2, (), NOISE, advice=NOISE)
+    finding = Finding("race", "error", FILE, 2, (), NOISE, advice=f"`{NOISE[:27]}`")
     checks = (Check("correctness", "failed", NOISE),)
     verdict = Verdict(NAME, "failed", Path(FILE), "sim", 1, checks, (finding,), output=NOISE)
     return mark_of(ITEM, verdict, {FILE: "first\nsecond <b>line\nthird"})
@@ -64,6 +64,8 @@ def test_pages_xml_and_the_terminal_show_text_as_it_is(tmp_path, capsys):
     for page in map(Page, [*pages, tmp_path / "summary.html"]):
         assert "script" not in page.tags
         assert '<script>alert("x")</script>]]>&amp;' in page.text
+    for page in pages:
+        assert f'href="feedback/{page.name}"' in (tmp_path / "summary.html").read_text("utf-8")
     assert "second <b>line" in Page(pages[0]).text
     suites = ElementTree.parse(tmp_path / "junit.xml").getroot()
     assert [suite.get("name") for suite in suites][:2] == NAMES[:2]

@@ -71,18 +71,21 @@ BULK = {
         f"byronada_4711_90210_{FILE}": "answer",
         "byronada_4711_90211_grid_2d.cu": "other",
         "o-neilpat_LATE_812_90333_first_kernel-2.cu": "answer",
+        f"LATE_anon_xK3p9_90500_{FILE}": "answer",
+        f"team_2_77_90600_{FILE}": "answer",
         "liwei_55_90400_hw1_2024_10_final-1.zip": zipped({FILE: "answer"}),
     },
     "moodle": {
         f"Ada Byron_4711_assignsubmission_file_/{FILE}": "answer",
         "Ada Byron_4711_assignsubmission_onlinetext_/onlinetext.html": "Hello",
         "Pat O'Neil_812_assignsubmission_file/hw.zip": zipped({FILE: "answer"}),
+        f"Default group_assignsubmission_file_{FILE}": "answer",
         f"José Li_55_assignsubmission_file_{FILE}": "answer",
     },
 }
 STUDENTS = {
-    "canvas": ["byronada_4711", "liwei_55", "o-neilpat_812"],
-    "moodle": ["Ada Byron_4711", "José Li_55", "Pat O'Neil_812"],
+    "canvas": ["anon_xK3p9", "byronada_4711", "liwei_55", "o-neilpat_812", "team_2"],
+    "moodle": ["Ada Byron_4711", "Default group", "José Li_55", "Pat O'Neil_812"],
 }
 
 
@@ -91,7 +94,8 @@ def test_a_bulk_download_unpacked_or_as_it_comes(tmp_path, site):
     inside = {f"again/{name}": content for name, content in BULK[site].items()}
     lay_out(tmp_path, {"bulk.zip": zipped(BULK[site]), "again.zip": as_macos_writes(inside)})
     lay_out(tmp_path / "unpacked", BULK[site])
-    for form in ("bulk.zip", "again.zip", "unpacked"):
+    lay_out(tmp_path, {"renamed.zip": zipped(inside)})
+    for form in ("bulk.zip", "again.zip", "renamed.zip", "unpacked"):
         assert answers(tmp_path / form) == dict.fromkeys(STUDENTS[site], FOUND)
 
 
@@ -101,6 +105,25 @@ def test_missing_untouched_and_doubled_files(tmp_path):
     found = answers(lay_out(tmp_path, {**handed_in, "lee_7_text.html": "I was ill."}))
     assert [found[s].split(":")[0] for s in ("a", "b", "lee_7")] == ["todo", "missing", "missing"]
     assert found["c"] == f"skipped: 2 candidates for {FILE}: c/{FILE}, c/old/{FILE}."
+
+
+@pytest.mark.parametrize(
+    "name", ["first_kernel (1).cu", "first_kernel-2.cu", f"{FILE}.txt", "hw.rar", "hw.tar.gz"]
+)
+def test_a_missing_answer_names_the_file_that_may_hold_it(tmp_path, name):
+    found = answers(lay_out(tmp_path, {f"a/{name}": "", "b/first_kernel_notes.md": ""}))
+    assert found["a"].startswith(f"missing: There is no file named {FILE}. a/{name} ")
+    assert found["b"] == f"missing: There is no file named {FILE}."
+
+
+def test_the_instructors_links_are_followed_and_a_broken_one_is_for_review(tmp_path):
+    lay_out(tmp_path, {f"store/{FILE}": "answer", "blob": zipped({FILE: "answer"}), "class/x": ""})
+    targets = {"a": "../store", "b.zip": "../blob", "c": "../gone", "d.zip": "gone", "e": "e"}
+    for name, target in targets.items():
+        (tmp_path / "class" / name).symlink_to(target)
+    found = answers(tmp_path / "class")
+    assert (found["a"], found["b"]) == (FOUND, FOUND)
+    assert all(found[s].startswith("skipped") and "leads nowhere" in found[s] for s in "cde")
 
 
 def test_included_headers_travel_and_nothing_else(tmp_path):

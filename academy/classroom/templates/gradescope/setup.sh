@@ -13,6 +13,7 @@ DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
 
 "$python" -m venv ../venv
 ../venv/bin/pip install --quiet --constraint academy/constraints.txt --editable ./academy
-# This also builds the simulator, which then need not be built for each submission.
+export XDG_CACHE_HOME="${PWD%/*}/cache"
 ../venv/bin/academy doctor
-../venv/bin/python -c 'from academy.simulator.core_build import build_core; build_core()'
+# The simulator then need not be built for each submission, unless that gets another kind of CPU.
+../venv/bin/python -P -c 'from academy.classroom.private_cache import simulator_parts as f; f()'

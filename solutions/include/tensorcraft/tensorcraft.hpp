@@ -8,7 +8,7 @@
 #include "tensorcraft/kernels/conv2d.hpp"
 #include "tensorcraft/kernels/elementwise.hpp"
 #include "tensorcraft/kernels/fusion.hpp"
-#include "tensorcraft/kernels/elementwise/gelu_backward.hpp"
+#include "tensorcraft/kernels/gelu_backward.hpp"
 #include "tensorcraft/kernels/gemm.hpp"
 #include "tensorcraft/kernels/histogram.hpp"
 #include "tensorcraft/kernels/normalization.hpp"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from academy.notebook.kernels import load
     from academy.notebook.lesson import grade, hints, solution, task
     from academy.notebook.profiles import profile
-    from academy.notebook.recorded import ladder, measured, roofline
+    from academy.notebook.recorded import ladder, measured, roofline, token_costs
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "roofline",
     "solution",
     "task",
+    "token_costs",
 ]
 
 # Every command and worker imports this file, so the functions are imported on first use. None may
@@ -33,7 +34,7 @@ _MODULES = {
     "kernels": ("load",),
     "lesson": ("grade", "hints", "solution", "task"),
     "profiles": ("profile",),
-    "recorded": ("ladder", "measured", "roofline"),
+    "recorded": ("ladder", "measured", "roofline", "token_costs"),
 }
 
 

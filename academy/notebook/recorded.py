@@ -11,6 +11,7 @@ from academy.results import load_results
 from academy.views import figures
 from academy.views.figures.ladder import Ladder
 from academy.views.figures.roofline import Roofline
+from academy.views.figures.token_costs import token_costs as token_costs
 from academy.views.notebook.output import Shown
 from academy.views.notebook.timings import timings_output
 

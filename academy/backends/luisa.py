@@ -60,7 +60,9 @@ def run_luisa(folder: Path, *arguments: str | Path) -> tuple[WorkerEndedError, s
     with Worker(LIMITS) as worker:
         ending = worker.run_program(Path("/usr/bin/env"), [*settings, *python, *host])
         lines = "".join(worker.take_output()).splitlines(keepends=True)
-    return ending, "".join(line for line in lines if not line.startswith(_NOISE))
+    said = "".join(line for line in lines if not line.startswith(_NOISE))
+    # What follows is a backtrace of Luisa's own code.
+    return ending, said.partition("set LUISA_BACKTRACE=1")[0]
 
 
 def _compilers() -> dict[str, str | None]:

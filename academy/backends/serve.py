@@ -7,6 +7,8 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -46,6 +48,7 @@ class _OnSimulator:
             on_progress=lambda *progress: self._tell({"progress": progress}),
         ).__enter__()
         self._simulator.catch_host_faults()
+        self._simulator.watch_preparation(self._preparing)
         self._device = SimDevice(self._simulator)
         self._load = functools.cache(self._device.load)
 
@@ -64,6 +67,14 @@ class _OnSimulator:
         # As after any `main`: destructors of statics run, and may still call the runtime.
         _LIBC.exit(status)
         raise AssertionError
+
+    @contextmanager
+    def _preparing(self) -> Iterator[None]:
+        self._channel.send({"preparing": True})
+        try:
+            yield
+        finally:
+            self._channel.send({"preparing": False})
 
     def _on_launch(self, launch: Any) -> None:
         # A call's launches go with its report, so an endless loop of them is no sign of life.

@@ -62,6 +62,7 @@ class Watchdog:
         self._draining = threading.Lock()
         self._started: float | None = None
         self._heard = (0.0, 0.0)
+        self._silence_expected = False
         for pipe in sinks:
             os.set_blocking(pipe, False)
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -74,9 +75,10 @@ class Watchdog:
     def stop_clock(self) -> None:
         self._started = None
 
-    def heard(self) -> None:
+    def heard(self, *, expect_silence: bool = False) -> None:
         with suppress(psutil.NoSuchProcess):
             self._heard = (time.monotonic(), self._cpu_seconds())
+        self._silence_expected = expect_silence
 
     def drain(self) -> None:
         """Pass on everything that the process has written so far."""
@@ -137,6 +139,8 @@ class Watchdog:
             return None
         if now - started > self._limits.seconds:
             return "seconds"
+        if self._silence_expected:
+            return None
         wall, cpu = self._heard
         # One that is only waiting for a core is not hung, however busy the machine is.
         asleep = not self._summed(lambda process: process.status() == psutil.STATUS_RUNNING)

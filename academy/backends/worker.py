@@ -158,7 +158,7 @@ class Worker:
                 message = self._channel.receive()
             except (EOFError, ConnectionError):
                 raise self._ending() from None
-            self._watchdog.heard()
+            self._watchdog.heard(expect_silence=message.get("preparing") is True)
             match message:
                 case {"result": result}:
                     return result

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -52,6 +54,8 @@ class Program:
         self.sources = sources
         self.functions: list[Function] = []
         self.locals: list[Described] = []
+        #: Entered while code is parsed, lowered or assembled, which is none of the user's doing.
+        self.preparing: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def lines_at(self, site: int) -> list[Line]:
         """The source lines of an instruction and of the calls that led to it, innermost first."""
@@ -73,7 +77,8 @@ class Module:
     def __init__(self, program: Program, ptx: str) -> None:
         self.program = program
         self.ptx = ptx
-        self.outline = parse_module(ptx)
+        with program.preparing():
+            self.outline = parse_module(ptx)
         #: The user's lines that have a row of counters.
         self.rows: dict[Line, int] = {NOWHERE: 0}
         self.shared_arrays = {RESERVED_SLOT: Described("", card.SHARED_RESERVED)}
@@ -160,9 +165,10 @@ class Module:
         while self._pending:
             name = self._pending.pop()
             function = self._current = self._functions[name]
-            function.lowered = lower_function(
-                self.outline.functions.get(name) or BUILTINS[name], self
-            )
+            with self.program.preparing():
+                function.lowered = lower_function(
+                    self.outline.functions.get(name) or BUILTINS[name], self
+                )
             core().sim_define(function.id, function.lowered.words)
 
     def _shape(self, variable: Variable) -> tuple[int, ...]:
@@ -277,4 +283,5 @@ class Kernel:
     @cached_property
     def resources(self) -> Resources:
         """ptxas takes a moment, so this is asked for only where it decides something."""
-        return ptx_resources(self.module.ptx, self.symbol)[self.symbol]
+        with self.module.program.preparing():
+            return ptx_resources(self.module.ptx, self.symbol)[self.symbol]

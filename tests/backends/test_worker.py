@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from academy.backends.watchdog import ProcessLimits
+from academy.backends.watchdog import ProcessLimits, Watchdog
 from academy.backends.worker import Listener, Worker
 
 SHELL = Path("/bin/sh")
@@ -61,7 +61,7 @@ def test_an_interrupted_worker_is_no_verdict():
 def test_a_worker_dies_with_its_parent():
     parent = """
 import os, pathlib
-from academy.backends.watchdog import ProcessLimits
+from academy.backends.watchdog import ProcessLimits, Watchdog
 from academy.backends.worker import Listener, Worker
 worker = Worker(ProcessLimits(60), Listener(stdout=lambda data: os.write(1, data)))
 worker.run_program(pathlib.Path("/bin/sh"), ["-c", "echo $$; exec sleep 60"])
@@ -74,3 +74,13 @@ worker.run_program(pathlib.Path("/bin/sh"), ["-c", "echo $$; exec sleep 60"])
         if not psutil.wait_procs([worker], timeout=0.1)[1] or worker.status() == "zombie":
             return
     pytest.fail("the worker outlived its parent")
+
+
+def test_silence_is_no_hang_while_the_simulator_readies_code():
+    limits = ProcessLimits(seconds=0.5, silence=0.01)
+    with subprocess.Popen(["sleep", "60"]) as process:
+        watchdog = Watchdog(process.pid, limits, {}, lambda: None)
+        watchdog.start_clock()
+        watchdog.heard(expect_silence=True)
+        watchdog.join()
+    assert watchdog.breach == "seconds"

@@ -10,16 +10,16 @@
 #include <cuda_fp16.h>
 
 #include "cuda_academy/cuda_academy.hpp"
-#include "hpc/mma/fragments.cuh"
-#include "hpc/mma/swizzled_tile.cuh"
+#include "tensorcraft/ptx/fragments.hpp"
+#include "tensorcraft/ptx/swizzled_tile.hpp"
 
 namespace hpc {
 
+using namespace tensorcraft::ptx;
 using cuda_academy::ceil_div;
 
 constexpr int kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
-constexpr int kSquare = 16;  // One ldmatrix loads kSquare x kSquare halves.
 
 // With 32 queries to a warp, each fragment of K and V feeds two mma.
 constexpr int kWarps = 4;

@@ -9,15 +9,15 @@
 #include <cstdint>
 
 #include "cuda_academy/cuda_academy.hpp"
-#include "hpc/mma/fragments.cuh"
-#include "hpc/mma/swizzled_tile.cuh"
+#include "tensorcraft/ptx/fragments.hpp"
+#include "tensorcraft/ptx/swizzled_tile.hpp"
 
 namespace hpc {
 
+using namespace tensorcraft::ptx;
 using cuda_academy::ceil_div;
 
 constexpr int kWarpSize = 32;
-constexpr int kSquare = 16;    // One ldmatrix loads kSquare x kSquare halves.
 constexpr int kBandTiles = 8;  // See the order of the blocks, below.
 
 // A block computes kRows x kCols elements of C, and walks along k in steps of kDepth. Each of its

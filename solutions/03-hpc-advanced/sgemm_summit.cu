@@ -8,10 +8,11 @@
 // Where k is split between blocks, atomics add their sums, so the last bits can vary between runs.
 
 #include "cuda_academy/cuda_academy.hpp"
-#include "hpc/mma/async_copy.cuh"
+#include "tensorcraft/ptx/async_copy.hpp"
 
 namespace hpc {
 
+using namespace tensorcraft::ptx;
 using cuda_academy::ceil_div;
 
 constexpr int kVector = 4;  // Floats in a float4.

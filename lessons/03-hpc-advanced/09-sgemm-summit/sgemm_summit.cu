@@ -1,5 +1,5 @@
 // sgemm-summit: compute C = alpha * A * B + beta * C as fast as cuBLAS does. Start from your answer
-// to sgemm-double-buffer. async_copy.cuh gives you:
+// to sgemm-double-buffer. async_copy.hpp gives you:
 //
 //   copy_async<bytes>(to, from, inside)   starts a copy of 4, 8 or 16 bytes; zeros unless `inside`
 //   commit_copies()                       closes a batch of this thread's copies
@@ -18,9 +18,11 @@
 //   bytes of local-memory traffic                             none
 
 #include "cuda_academy/cuda_academy.hpp"
-#include "hpc/mma/async_copy.cuh"
+#include "tensorcraft/ptx/async_copy.hpp"
 
 namespace hpc {
+
+using namespace tensorcraft::ptx;
 
 void sgemm(const float* a, const float* b, float* c, int m, int n, int k, float alpha, float beta,
            cudaStream_t stream) {

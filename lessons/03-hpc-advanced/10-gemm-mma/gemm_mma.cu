@@ -18,11 +18,13 @@
 #include <cuda_fp16.h>
 
 #include "cuda_academy/cuda_academy.hpp"
-#include "hpc/mma/async_copy.cuh"
-#include "hpc/mma/fragments.cuh"
-#include "hpc/mma/swizzled_tile.cuh"
+#include "tensorcraft/ptx/async_copy.hpp"
+#include "tensorcraft/ptx/fragments.hpp"
+#include "tensorcraft/ptx/swizzled_tile.hpp"
 
 namespace hpc {
+
+using namespace tensorcraft::ptx;
 
 void hgemm(const half* a, const half* b, float* c, int m, int n, int k, float alpha, float beta,
            cudaStream_t stream) {

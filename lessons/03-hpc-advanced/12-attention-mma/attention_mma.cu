@@ -17,11 +17,13 @@
 #include <cuda_fp16.h>
 
 #include "cuda_academy/cuda_academy.hpp"
-#include "hpc/mma/async_copy.cuh"
-#include "hpc/mma/fragments.cuh"
-#include "hpc/mma/swizzled_tile.cuh"
+#include "tensorcraft/ptx/async_copy.hpp"
+#include "tensorcraft/ptx/fragments.hpp"
+#include "tensorcraft/ptx/swizzled_tile.hpp"
 
 namespace hpc {
+
+using namespace tensorcraft::ptx;
 
 void attention(const half* q, const half* k, const half* v, half* out, int batch, int heads,
                int length, int head_size, bool causal, cudaStream_t stream) {

@@ -1,8 +1,10 @@
 // Sixteen queries to a warp, one buffer, a mask on every tile, and the library's exponential.
-#include "hpc/mma/fragments.cuh"
-#include "hpc/mma/swizzled_tile.cuh"
+#include "tensorcraft/ptx/fragments.hpp"
+#include "tensorcraft/ptx/swizzled_tile.hpp"
 
 namespace hpc {
+
+using namespace tensorcraft::ptx;
 
 template <int kSize>
 __global__ void attend(const half* q, const half* k, const half* v, half* out, int length,

@@ -1,8 +1,10 @@
 // Padded tiles and two buffers. Unaligned rows are filled a half at a time.
 #include "cuda_academy/cuda_academy.hpp"
-#include "hpc/mma/fragments.cuh"
+#include "tensorcraft/ptx/fragments.hpp"
 
 namespace hpc {
+
+using namespace tensorcraft::ptx;
 
 constexpr int kTile = 128, kDepth = 64, kThreads = 128;
 

@@ -1,5 +1,6 @@
 """Flash attention, RoPE and the router. Paged attention has a file of its own."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -46,26 +47,51 @@ def attention(q, k, v, scale, causal):
     return softmax(np.where(np.tri(q.shape[-2]) + (not causal), scores, -np.inf)) @ v
 
 
+def uses_tensor_cores(dtype, scale=1, misalign=False):
+    before_ampere = LIBRARY.card and LIBRARY.card.arch < 80
+    return dtype is not np.float32 and scale > 0 and not misalign and not before_ampere
+
+
+def weights_error(q, k, v, scale, causal):
+    """The most that it costs to round each weight to the tensors' type, as tensor cores need."""
+    return float(ml_dtypes.finfo(v.dtype).eps) / 2 * attention(q, k, np.abs(v), scale, causal)
+
+
+def check_attention(report, o, q, k, v, scale, causal, *, absolute, misalign=False):
+    on_tensor_cores = uses_tensor_cores(v.dtype.type, scale, misalign)
+    if report:
+        [launch] = report.launches
+        assert (launch.counters["tensor_flops"] > 0) == on_tensor_cores
+    if on_tensor_cores:
+        absolute += weights_error(q, k, v, scale, causal)
+    assert_close(o, attention(q, k, v, scale, causal), absolute=absolute)
+
+
 @each_type
+@pytest.mark.parametrize("misalign", [False, True])
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("shape", [(2, 2, 1, 32), (1, 1, 131, 32), (1, 1, 70, 64), (1, 1, 37, 128)])
-def test_flash_attention(dtype, causal, shape):
+def test_flash_attention(dtype, misalign, causal, shape):
     q, k, v = draw(dtype, shape, shape, shape)
     o = poisoned(*shape, dtype=dtype)
-    LIBRARY.call(named("flash", dtype), q, k, v, o, *shape, causal, misalign=causal)
-    assert_close(o.data, attention(q, k, v, shape[-1] ** -0.5, causal), absolute=1e-5)
+    report = LIBRARY.call(named("flash", dtype), q, k, v, o, *shape, causal, misalign=misalign)
+    scale = shape[-1] ** -0.5
+    check_attention(report, o.data, q, k, v, scale, causal, absolute=1e-5, misalign=misalign)
 
 
 @each_type
-@pytest.mark.parametrize(("kv_heads", "scale"), [(0, 0.2), (2, -0.2), (1, 30)])
-def test_multihead_attention_groups_queries(dtype, kv_heads, scale):
-    shape, kv_shape = (2, 9, 4, 32), (2, 9, kv_heads or 4, 32)
+@pytest.mark.parametrize(
+    ("kv_heads", "scale", "length", "width"),
+    [(0, 0.2, 9, 32), (2, -0.2, 9, 32), (2, 0, 9, 32), (1, 30, 9, 32), (2, 0.2, 133, 64)],
+)
+def test_multihead_attention_groups_queries(dtype, kv_heads, scale, length, width):
+    shape, kv_shape = (2, length, 4, width), (2, length, kv_heads or 4, width)
     q, k, v = draw(dtype, shape, kv_shape, kv_shape)
     o = poisoned(*shape, dtype=dtype)
-    LIBRARY.call(named("multihead", dtype), q, k, v, o, *shape, scale, True, kv_heads)
+    report = LIBRARY.call(named("multihead", dtype), q, k, v, o, *shape, scale, True, kv_heads)
     q, k, v = (np.repeat(x, 4 // x.shape[2], axis=2).swapaxes(1, 2) for x in (q, k, v))
-    expected = attention(q, k, v, scale, True).swapaxes(1, 2)
-    assert_close(o.data, expected, absolute=2e-5 * max(abs(scale), 1))
+    absolute = 2e-5 * max(abs(scale), 1)
+    check_attention(report, o.data.swapaxes(1, 2), q, k, v, scale, True, absolute=absolute)
 
 
 def angles(length, width, base):
@@ -164,7 +190,8 @@ def test_attention_agrees_with_pytorch(dtype, width):
     LIBRARY.call(named("flash", dtype), *inputs, o, *shape, True)
     on_card = [torch.tensor(x.astype(np.float64), device="cuda") for x in inputs]
     expected = torch.nn.functional.scaled_dot_product_attention(*on_card, is_causal=True)
-    assert_close(o.data, expected.cpu().numpy(), absolute=1e-5)
+    rounding = weights_error(*inputs, width**-0.5, True) if uses_tensor_cores(dtype) else 0
+    assert_close(o.data, expected.cpu().numpy(), absolute=1e-5 + rounding)
 
 
 @pytest.mark.gpu

@@ -1,7 +1,12 @@
 /// Attention, `softmax(scale·Q·Kᵀ)·V`, without ever storing the matrix of scores.
 ///
-/// `head_dim` must be 32, 64 or 128. All arithmetic is fp32, on ordinary cores, and nothing is
-/// allocated. With `causal`, token i attends to tokens 0 to i. O must not overlap K or V.
+/// `head_dim` must be 32, 64 or 128, and nothing is allocated. With `causal`, token i attends to
+/// tokens 0 to i. O must not overlap K or V.
+///
+/// `__half` and `__nv_bfloat16` run on tensor cores if the code was compiled for sm_80 or newer,
+/// the four tensors are 16-byte aligned and `scale` is positive. As in FlashAttention-2, scores and
+/// sums are then fp32, each weight is rounded to `T`, and scaled scores must stay within ±2²⁴.
+/// Everything else runs on ordinary cores, wholly in fp32.
 #pragma once
 
 #include <climits>
@@ -10,6 +15,8 @@
 #include "tensorcraft/core/convert.hpp"
 #include "tensorcraft/core/cuda_check.hpp"
 #include "tensorcraft/core/launch.hpp"
+#include "tensorcraft/kernels/attention/arguments.hpp"
+#include "tensorcraft/kernels/attention/flash_mma.hpp"
 #include "tensorcraft/memory/aligned_vector.hpp"
 
 namespace tensorcraft::kernels {
@@ -41,21 +48,6 @@ struct Tiles {
   Floats queries[kQueries][kVectors + 1];
   Floats keys_or_values[kKeys][kVectors + 1];
   Floats weights[kQueries][kKeys / kVector + 2];
-};
-
-// How many elements apart two sequences, two heads and two tokens are.
-struct Strides {
-  size_t sequence, head, token;
-};
-
-template <typename T>
-struct Arguments {
-  const T *q, *k, *v;
-  T* o;
-  int batch_size, num_heads, heads_per_kv, seq_len;
-  Strides q_strides, kv_strides;
-  float scale;
-  bool causal;
 };
 
 // Tokens past the end become zeros: their weights are zero, but zero times garbage may be NaN.
@@ -148,11 +140,8 @@ __global__ void __launch_bounds__(kThreads) flash_attention_kernel(Arguments<T> 
   // Under a causal mask the last queries have the most work, so they start first.
   const int query_tiles = ceil_div(in.seq_len, kQueries);
   const int first_query = (query_tiles - 1 - blockIdx.x % query_tiles) * kQueries;
-  const int head = blockIdx.x / query_tiles % in.num_heads;
-  const int sequence = blockIdx.x / query_tiles / in.num_heads;
-  const size_t q_start = sequence * in.q_strides.sequence + head * in.q_strides.head;
-  const size_t kv_start =
-      sequence * in.kv_strides.sequence + head / in.heads_per_kv * in.kv_strides.head;
+  const size_t q_start = in.q_start(blockIdx.x / query_tiles);
+  const size_t kv_start = in.kv_start(blockIdx.x / query_tiles);
   const int lane = threadIdx.x % kLanes;
 
   // The hardware's exponential has base 2, and the change of base hides in the scale.
@@ -220,6 +209,21 @@ __global__ void __launch_bounds__(kThreads) flash_attention_kernel(Arguments<T> 
   }
 }
 
+template <typename T, int kHeadDim>
+void launch_for_size(const Arguments<T>& in, unsigned blocks, cudaStream_t stream) {
+  // The 16-bit types have a faster kernel, which is the subject of attention-mma.
+  if constexpr (sizeof(T) == 2) {
+    if (flash_mma::can_launch<T, kHeadDim>(in)) return flash_mma::launch<T, kHeadDim>(in, stream);
+  }
+  // A block gets more than 48 KB only on request.
+  const auto kernel = flash_attention_kernel<T, kHeadDim>;
+  constexpr int kBytes = sizeof(Tiles<kHeadDim>);
+  TC_CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+  kernel<<<blocks, kThreads, kBytes, stream>>>(in,
+                                               is_aligned<kVector * sizeof(T)>(in.q, in.k, in.v));
+  TC_CUDA_CHECK_LAST();
+}
+
 template <typename T>
 void launch_attention(const Arguments<T>& in, int head_dim, cudaStream_t stream) {
   TC_REQUIRE(in.batch_size >= 0 && in.num_heads >= 0 && in.seq_len >= 0,
@@ -230,16 +234,10 @@ void launch_attention(const Arguments<T>& in, int head_dim, cudaStream_t stream)
   if (blocks == 0) return;
   TC_REQUIRE(in.q && in.k && in.v && in.o, "a tensor is a null pointer");
 
-  const auto launch_with = [&](void (*kernel)(Arguments<T>, bool), int bytes) {
-    // A block gets more than 48 KB only on request.
-    TC_CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-    kernel<<<static_cast<unsigned>(blocks), kThreads, bytes, stream>>>(
-        in, is_aligned<kVector * sizeof(T)>(in.q, in.k, in.v));
-    TC_CUDA_CHECK_LAST();
-  };
-  if (head_dim == 32) launch_with(flash_attention_kernel<T, 32>, sizeof(Tiles<32>));
-  if (head_dim == 64) launch_with(flash_attention_kernel<T, 64>, sizeof(Tiles<64>));
-  if (head_dim == 128) launch_with(flash_attention_kernel<T, 128>, sizeof(Tiles<128>));
+  const auto grid = static_cast<unsigned>(blocks);
+  if (head_dim == 32) launch_for_size<T, 32>(in, grid, stream);
+  if (head_dim == 64) launch_for_size<T, 64>(in, grid, stream);
+  if (head_dim == 128) launch_for_size<T, 128>(in, grid, stream);
 }
 
 }  // namespace detail::flash
@@ -250,8 +248,7 @@ template <typename T>
 void launch_flash_attention(const T* Q, const T* K, const T* V, T* O, int batch_size, int num_heads,
                             int seq_len, int head_dim, float scale, cudaStream_t stream = 0,
                             bool causal = false) {
-  const size_t token = head_dim;
-  const detail::flash::Strides strides{token * seq_len * num_heads, token * seq_len, token};
+  const auto strides = detail::flash::heads_then_tokens(num_heads, seq_len, head_dim);
   detail::flash::launch_attention<T>(
       {Q, K, V, O, batch_size, num_heads, 1, seq_len, strides, strides, scale, causal}, head_dim,
       stream);

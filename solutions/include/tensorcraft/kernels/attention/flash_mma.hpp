@@ -1,26 +1,26 @@
-// out = softmax(Q K' / sqrt(head_size)) V on tensor cores, with the scores never leaving registers.
-//
+/// Flash attention on tensor cores, for the 16-bit types. The scores never leave the registers.
+#pragma once
+
+#include <cmath>
+
+#include "tensorcraft/core/launch.hpp"
+#include "tensorcraft/kernels/attention/arguments.hpp"
+#include "tensorcraft/ptx/fragments.hpp"
+#include "tensorcraft/ptx/swizzled_tile.hpp"
+#include "tensorcraft/ptx/target.hpp"
+
+namespace tensorcraft::kernels::detail::flash_mma {
+
+using namespace ptx;
+using flash::Arguments;
+
 // A block takes kQueries rows of Q and walks along K and V, a tile at a time. Each warp owns whole
 // rows of the scores, so the softmax needs no barrier, and four lanes share a row:
 //
 //   scores = Q K'        mma, with sums in fp32
 //   weights = 2^(...)    in place, against the largest score so far
 //   sums += weights V    mma again: two fragments of scores, packed to halves, are its A operand
-
-#include <cuda_fp16.h>
-
-#include "cuda_academy/cuda_academy.hpp"
-#include "tensorcraft/ptx/fragments.hpp"
-#include "tensorcraft/ptx/swizzled_tile.hpp"
-
-namespace hpc {
-
-using namespace tensorcraft::ptx;
-using cuda_academy::ceil_div;
-
-constexpr int kWarpSize = 32;
-constexpr unsigned kAllLanes = 0xffffffff;
-
+//
 // With 32 queries to a warp, each fragment of K and V feeds two mma.
 constexpr int kWarps = 4;
 constexpr int kWarpQueries = 32;
@@ -30,11 +30,11 @@ constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kQueries = kWarps * kWarpQueries;
 constexpr int kFragmentsDown = kWarpQueries / kMmaRows;
 
-template <int kHeadSize>
+template <typename T, int kHeadSize>
 struct Tiles {
-  SwizzledTile<kQueries, kHeadSize> q;
-  SwizzledTile<kKeys, kHeadSize> k[2];
-  SwizzledTile<kKeys, kHeadSize> v[2];
+  SwizzledTile<kQueries, kHeadSize, T> q;
+  SwizzledTile<kKeys, kHeadSize, T> k[2];
+  SwizzledTile<kKeys, kHeadSize, T> v[2];
 };
 
 // A warp's kWarpQueries x kCols floats. Element [i][j][e] of a lane is in row
@@ -53,14 +53,14 @@ struct Row {
 using Rows = Row[kFragmentsDown][2];
 
 // One instruction. exp2f adds three more, for results so small that a half cannot hold them.
-__device__ float fast_exp2(float x) {
+__device__ inline float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
-template <int kHeadSize>
-__device__ void load_queries(Operands& queries, SwizzledTile<kQueries, kHeadSize>& q, int warp_row,
-                             int depth, int lane) {
+template <typename T, int kHeadSize>
+__device__ void load_queries(Operands& queries, SwizzledTile<kQueries, kHeadSize, T>& q,
+                             int warp_row, int depth, int lane) {
 #pragma unroll
   for (int i = 0; i < kFragmentsDown; ++i) {
     load_matrices(queries[i], q.chunk(warp_row + i * kSquare + lane % kSquare,
@@ -69,9 +69,9 @@ __device__ void load_queries(Operands& queries, SwizzledTile<kQueries, kHeadSize
 }
 
 // Adds the products over kMmaDepth elements of the head, from `depth` on.
-template <int kHeadSize>
+template <typename T, int kHeadSize>
 __device__ void add_scores(Fragments<kKeys>& scores, const Operands& queries,
-                           SwizzledTile<kKeys, kHeadSize>& k, int depth, int lane) {
+                           SwizzledTile<kKeys, kHeadSize, T>& k, int depth, int lane) {
 #pragma unroll
   for (int j = 0; j < kKeys / kSquare; ++j) {
     // A row of K is a column of K', which is how mma wants its B: no transpose. The four matrices
@@ -81,15 +81,15 @@ __device__ void add_scores(Fragments<kKeys>& scores, const Operands& queries,
                   k.chunk(j * kSquare + lane / 16 * 8 + lane % 8, depth + lane / 8 % 2 * kChunk));
 #pragma unroll
     for (int i = 0; i < kFragmentsDown; ++i) {
-      mma(scores[i][2 * j], queries[i], keys[0], keys[1]);
-      mma(scores[i][2 * j + 1], queries[i], keys[2], keys[3]);
+      mma<T>(scores[i][2 * j], queries[i], keys[0], keys[1]);
+      mma<T>(scores[i][2 * j + 1], queries[i], keys[2], keys[3]);
     }
   }
 }
 
 // Hides the keys past the end, and under `causal` those that come after their query.
-__device__ void mask(Fragments<kKeys>& scores, int first_query, int first_key, int length,
-                     bool causal, int lane) {
+__device__ inline void mask(Fragments<kKeys>& scores, int first_query, int first_key, int length,
+                            bool causal, int lane) {
 #pragma unroll
   for (int i = 0; i < kFragmentsDown; ++i) {
 #pragma unroll
@@ -119,8 +119,8 @@ __device__ void update_softmax(Fragments<kKeys>& scores, Rows& rows, Fragments<k
       float largest = row.largest;
 #pragma unroll
       for (auto& part : scores[i]) largest = fmaxf(largest, fmaxf(part[left], part[right]));
-      largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 1));
-      largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 2));
+      largest = fmaxf(largest, __shfl_xor_sync(kFullMask, largest, 1));
+      largest = fmaxf(largest, __shfl_xor_sync(kFullMask, largest, 2));
 
       const float shrink = fast_exp2((row.largest - largest) * scale);
       row.largest = largest;
@@ -141,9 +141,9 @@ __device__ void update_softmax(Fragments<kKeys>& scores, Rows& rows, Fragments<k
   }
 }
 
-template <int kHeadSize>
+template <typename T, int kHeadSize>
 __device__ void add_values(Fragments<kHeadSize>& sums, const Fragments<kKeys>& weights,
-                           SwizzledTile<kKeys, kHeadSize>& v, int lane) {
+                           SwizzledTile<kKeys, kHeadSize, T>& v, int lane) {
 #pragma unroll
   for (int step = 0; step < kKeys / kMmaDepth; ++step) {
     Operands weight_parts;
@@ -152,7 +152,7 @@ __device__ void add_values(Fragments<kHeadSize>& sums, const Fragments<kKeys>& w
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
         const float* pair = &weights[i][2 * step + part / 2][part % 2 * 2];
-        weight_parts[i][part] = pack_halves(pair[0], pair[1]);
+        weight_parts[i][part] = pack_halves<T>(pair[0], pair[1]);
       }
     }
 #pragma unroll
@@ -162,69 +162,68 @@ __device__ void add_values(Fragments<kHeadSize>& sums, const Fragments<kKeys>& w
                                                 j * kSquare + lane / kSquare * kChunk));
 #pragma unroll
       for (int i = 0; i < kFragmentsDown; ++i) {
-        mma(sums[i][2 * j], weight_parts[i], v_parts[0], v_parts[1]);
-        mma(sums[i][2 * j + 1], weight_parts[i], v_parts[2], v_parts[3]);
+        mma<T>(sums[i][2 * j], weight_parts[i], v_parts[0], v_parts[1]);
+        mma<T>(sums[i][2 * j + 1], weight_parts[i], v_parts[2], v_parts[3]);
       }
     }
   }
 }
 
-template <int kHeadSize>
-__device__ void store_rows(half* out, const Fragments<kHeadSize>& sums, const Rows& rows,
-                           int first_query, int length, int lane) {
+template <typename T, int kHeadSize>
+__device__ void store_rows(T* out, size_t stride, const Fragments<kHeadSize>& sums,
+                           const Rows& rows, int first_query, int length, int lane) {
 #pragma unroll
   for (int i = 0; i < kFragmentsDown; ++i) {
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
       float total = rows[i][lower].total;
-      total += __shfl_xor_sync(kAllLanes, total, 1);
-      total += __shfl_xor_sync(kAllLanes, total, 2);
+      total += __shfl_xor_sync(kFullMask, total, 1);
+      total += __shfl_xor_sync(kFullMask, total, 2);
       const float inverse = 1.0f / total;
       const int query = first_query + i * kMmaRows + lower * 8 + lane / 4;
       if (query >= length) continue;
-      half* to = out + static_cast<size_t>(query) * kHeadSize + lane % 4 * 2;
+      T* to = out + query * stride + lane % 4 * 2;
 #pragma unroll
       for (int j = 0; j < kHeadSize / kMmaCols; ++j) {
         const float* pair = &sums[i][j][2 * lower];
-        *reinterpret_cast<half2*>(to + j * kMmaCols) =
-            __floats2half2_rn(pair[0] * inverse, pair[1] * inverse);
+        *reinterpret_cast<unsigned*>(to + j * kMmaCols) =
+            pack_halves<T>(pair[0] * inverse, pair[1] * inverse);
       }
     }
   }
 }
 
-// `scale` is log2(e) / sqrt(kHeadSize), because the hardware's exponential has base 2.
-template <int kHeadSize>
-__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
-    attention_mma(const half* q, const half* k, const half* v, half* out, int length, bool causal,
-                  float scale) {
+template <typename T, int kHeadSize>
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm) attention_mma(Arguments<T> in) {
   extern __shared__ __align__(128) unsigned char shared[];
-  auto& tiles = *reinterpret_cast<Tiles<kHeadSize>*>(shared);
+  auto& tiles = *reinterpret_cast<Tiles<T, kHeadSize>*>(shared);
+  const int length = in.seq_len;
+  const bool causal = in.causal;
 
   // The blocks of a head are neighbours, and share its K and V in the L2 cache. The last queries
   // go first: under `causal` they have the most to do.
   const int blocks_per_head = ceil_div(length, kQueries);
-  const size_t head = static_cast<size_t>(blockIdx.x / blocks_per_head) * length * kHeadSize;
+  const size_t q_start = in.q_start(blockIdx.x / blocks_per_head);
+  const size_t kv_start = in.kv_start(blockIdx.x / blocks_per_head);
   const int block_query = (blocks_per_head - 1 - blockIdx.x % blocks_per_head) * kQueries;
   const int keys = causal ? min(length, block_query + kQueries) : length;
   const int lane = threadIdx.x % kWarpSize;
   const int warp_row = threadIdx.x / kWarpSize * kWarpQueries;
   const int warp_query = block_query + warp_row;
 
-  const auto start_copy = [&](auto& tile, const half* matrix, int first_row, int end_row) {
-    const half* corner = matrix + head + static_cast<size_t>(first_row) * kHeadSize;
-    tile.template start_copy<kThreads>(corner, kHeadSize, end_row - first_row, kHeadSize);
+  const auto start_copy = [&](auto& tile, const T* head, size_t stride, int first, int end) {
+    tile.template start_copy<kThreads>(head + first * stride, stride, end - first, kHeadSize);
   };
   const auto start_keys = [&](int buffer, int first_key) {
-    start_copy(tiles.k[buffer], k, first_key, keys);
-    start_copy(tiles.v[buffer], v, first_key, keys);
+    start_copy(tiles.k[buffer], in.k + kv_start, in.kv_strides.token, first_key, keys);
+    start_copy(tiles.v[buffer], in.v + kv_start, in.kv_strides.token, first_key, keys);
     commit_copies();
   };
-  start_copy(tiles.q, q, block_query, length);
+  start_copy(tiles.q, in.q + q_start, in.q_strides.token, block_query, length);
   start_keys(0, 0);
 
   // At head size 128 the sums leave no room to keep Q in registers, and each tile loads it again.
-  constexpr bool kKeepsQueries = kHeadSize == 64;
+  constexpr bool kKeepsQueries = kHeadSize < 128;
   Operands queries[kHeadSize / kMmaDepth];
   Fragments<kHeadSize> sums = {};
   // Not by default member initialisers: in a 2-D array, nvcc 13.0 applies them to row 0 alone.
@@ -246,30 +245,46 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     }
     const int seen_by_all = causal ? min(length, warp_query + 1) : length;
     if (first_key + kKeys > seen_by_all) mask(scores, warp_query, first_key, length, causal, lane);
-    update_softmax<kHeadSize>(scores, rows, sums, scale);
+    update_softmax<kHeadSize>(scores, rows, sums, in.scale);
     add_values(sums, scores, tiles.v[buffer], lane);
   }
   wait_for_copies<0>();
-  store_rows<kHeadSize>(out + head, sums, rows, warp_query, length, lane);
+  store_rows<T, kHeadSize>(in.o + q_start, in.q_strides.token, sums, rows, warp_query, length,
+                           lane);
 }
 
-template <int kHeadSize>
-void launch(const half* q, const half* k, const half* v, half* out, int heads, int length,
-            bool causal, cudaStream_t stream) {
-  const auto kernel = attention_mma<kHeadSize>;
-  constexpr int kBytes = sizeof(Tiles<kHeadSize>);
-  constexpr float kLog2E = 1.44269504f;
-  CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
-  kernel<<<heads * ceil_div(length, kQueries), kThreads, kBytes, stream>>>(
-      q, k, v, out, length, causal, kLog2E / sqrtf(kHeadSize));
-  CUDA_CHECK(cudaGetLastError());
+template <typename T, int kHeadSize>
+void launch(Arguments<T> in, cudaStream_t stream) {
+  const auto kernel = attention_mma<T, kHeadSize>;
+  constexpr int kBytes = sizeof(Tiles<T, kHeadSize>);
+  const int blocks = in.batch_size * in.num_heads * ceil_div(in.seq_len, kQueries);
+  in.scale *= 1.44269504f;  // log2(e), because the hardware's exponential has base 2.
+  TC_CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+  kernel<<<blocks, kThreads, kBytes, stream>>>(in);
+  TC_CUDA_CHECK_LAST();
 }
 
-void attention(const half* q, const half* k, const half* v, half* out, int batch, int heads,
-               int length, int head_size, bool causal, cudaStream_t stream) {
-  if (head_size != 64 && head_size != 128) throw std::runtime_error("head_size must be 64 or 128");
-  const auto chosen = head_size == 64 ? launch<64> : launch<128>;
-  chosen(q, k, v, out, batch * heads, length, causal, stream);
+// The maximum is taken before the scale is applied, so the scale must keep the scores in order.
+template <typename T, int kHeadSize>
+bool can_launch(const Arguments<T>& in) {
+  return in.scale > 0.0f && is_aligned<16>(in.q, in.k, in.v, in.o) &&
+         runs_as_sm80(attention_mma<T, kHeadSize>);
+}
+
+}  // namespace tensorcraft::kernels::detail::flash_mma
+
+namespace hpc {
+
+// What the attention-mma exercise asks for. As a template, it costs other builds nothing.
+template <typename T>
+void attention(const T* q, const T* k, const T* v, T* out, int batch, int heads, int length,
+               int head_size, bool causal, cudaStream_t stream) {
+  using namespace tensorcraft::kernels::detail;
+  TC_REQUIRE(head_size == 64 || head_size == 128, "head_size must be 64 or 128");
+  const flash::Strides strides = flash::heads_then_tokens(heads, length, head_size);
+  const float scale = 1.0f / sqrtf(head_size);
+  const auto launch = head_size == 64 ? flash_mma::launch<T, 64> : flash_mma::launch<T, 128>;
+  launch({q, k, v, out, batch, heads, 1, length, strides, strides, scale, causal}, stream);
 }
 
 }  // namespace hpc

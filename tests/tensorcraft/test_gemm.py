@@ -45,9 +45,9 @@ void identity(const half* a, const half* b, half* c, int m, int n, int k, cudaSt
 )
 
 #: Odd rows, aligned but ragged rows, and more steps along k than the ring of buffers holds.
-SHAPES = [(1, 1, 1), (17, 9, 35), (40, 72, 24), (33, 64, 328)]
-#: Enough tiles for the large shape on a card of up to 132 multiprocessors.
-LARGE = (65, 99 * 128 - 8, 24)
+SHAPES = [(1, 1, 1), (17, 9, 35), (40, 72, 24), (33, 64, 456)]
+#: Enough tiles for the large shapes on a card of up to 132 multiprocessors.
+LARGE = (65, 66 * 256 - 8, 24)
 
 
 def operands(m, n, k, dtype):
@@ -122,7 +122,28 @@ def test_wmma(shape):
 @pytest.mark.parametrize("shape", [*SHAPES, LARGE], ids=str)
 def test_linear_uses_tensor_cores(shape):
     report = check_linear(QUICK, "linear", BFLOAT16, BFLOAT16, shape)
-    assert report is None or report.launches[0].counters["tensor_flops"] >= 2 * math.prod(shape)
+    assert report is None or report.launches[-1].counters["tensor_flops"] >= 2 * math.prod(shape)
+
+
+@pytest.mark.parametrize(("misalign", "copies"), [(False, 0), (True, 2)])
+def test_only_unaligned_operands_are_copied(misalign, copies):
+    report = check_linear(QUICK, "linear", BFLOAT16, BFLOAT16, SHAPES[2], misalign=misalign)
+    assert report is None or len(report.launches) == copies + 1
+
+
+def test_wmma_updates_an_unaligned_result():
+    a, b, _ = operands(*SHAPES[2], np.float16)
+    c = operands(*SHAPES[2], np.float32)[2]
+    exact, error = product(a, b)
+    expected = exact - 0.75 * c.astype(np.float64)
+    QUICK.call("wmma", a, b, Buffer(c, "inout"), *SHAPES[2], 1, -0.75, misalign=True)
+    assert_close(c, expected, absolute=error)
+
+
+def test_wmma_with_an_empty_sum_and_odd_rows():
+    c = np.ones((3, 5), np.float32)
+    QUICK.call("wmma", None, None, Buffer(c, "inout"), 3, 5, 0, 1, 2)
+    assert (c == 2).all()
 
 
 def test_bad_arguments_throw():

@@ -43,7 +43,7 @@ SLIPS = {
     ),
     "the last band is taken as whole": (
         GEMM,
-        {"min(kBandTiles, ceil_div(m, T::kRows) - band_top)": "kBandTiles"},
+        {"min(kBandTiles, ceil_div(m, Shape::kRows) - band_top)": "kBandTiles"},
         "correctness",
         "never written",
     ),

@@ -5,7 +5,7 @@
 #include "tensorcraft/core/activations.hpp"
 #include "tensorcraft/kernels/gemm/bias.hpp"
 #include "tensorcraft/kernels/gemm/fma_tile.hpp"
-#include "tensorcraft/kernels/gemm/mma_tile.hpp"
+#include "tensorcraft/kernels/gemm/mma.hpp"
 #include "tensorcraft/kernels/gemm/operands.hpp"
 
 namespace tensorcraft::kernels {
@@ -35,12 +35,10 @@ __device__ __forceinline__ void finish_run(const Matrix<Out>& c, int row, int co
 
 // Asking for two blocks on a multiprocessor caps the registers, so that one block's main loop can
 // run while the other's epilogue waits for memory.
-template <typename Shape, bool kTensorCores, typename T, bool kTransposedB, typename Out,
-          typename Epilogue>
+template <typename Shape, typename T, bool kTransposedB, typename Out, typename Epilogue>
 __global__ void __launch_bounds__(Shape::kThreads, 2)
     fused_gemm(Operands<T, kTransposedB> in, Matrix<Out> c, Epilogue epilogue) {
-  using Tile =
-      std::conditional_t<kTensorCores && has_tensor_cores<T>(), MmaTile<Shape>, FmaTile<Shape>>;
+  using Tile = FmaTile<Shape>;
   const int first_row = Shape::first_row(in.n);
   const int first_col = Shape::first_col(in.n);
 
@@ -52,6 +50,32 @@ __global__ void __launch_bounds__(Shape::kThreads, 2)
   }
 }
 
+template <typename T, bool kTransposedB, typename Out, typename Epilogue>
+void launch_fma(const Operands<T, kTransposedB>& in, Matrix<Out> c, Epilogue epilogue,
+                cudaStream_t stream) {
+  const auto launch_with = [&](auto shape) {
+    using Shape = decltype(shape);
+    fused_gemm<Shape><<<Shape::blocks(in.m, in.n), Shape::kThreads, 0, stream>>>(in, c, epilogue);
+  };
+  if (suits_large_tiles(in.m, in.n)) {
+    launch_with(LargeShape{});
+  } else {
+    launch_with(SmallShape{});
+  }
+  TC_CUDA_CHECK_LAST();
+}
+
+// The same ending for the tensor cores' kernel, which is the subject of gemm-mma.
+template <typename Out, typename Epilogue>
+struct FinishPair {
+  Matrix<Out> c;
+  Epilogue epilogue;
+
+  __device__ void operator()(int row, int col, const float (&sums)[2]) const {
+    finish_run(c, row, col, sums, epilogue);
+  }
+};
+
 // Tensor cores multiply 16-bit operands exactly, but would round floats.
 template <typename T>
 constexpr bool kExactOnTensorCores = sizeof(T) == 2;
@@ -61,17 +85,13 @@ void launch(const Operands<T, kTransposedB>& in, Out* result, Epilogue epilogue,
             cudaStream_t stream) {
   if (!in.check_gemm(result)) return;
   const Matrix<Out> c{result, in.m, in.n};
-  const auto launch_with = [&](auto shape) {
-    using Shape = decltype(shape);
-    fused_gemm<Shape, kTensorCores>
-        <<<Shape::blocks(in.m, in.n), Shape::kThreads, 0, stream>>>(in, c, epilogue);
-  };
-  if (suits_large_tiles(in.m, in.n)) {
-    launch_with(LargeShape{});
-  } else {
-    launch_with(SmallShape{});
+  if constexpr (kTensorCores) {
+    if (launch_mma(in, FinishPair<Out, Epilogue>{c, epilogue}, stream)) return;
   }
-  TC_CUDA_CHECK_LAST();
+  // Where launch_mma cannot decline, the other kernels need not even be compiled.
+  if constexpr (!kTensorCores || !(is_half_v<T> || ptx::kEveryTargetIsSm80)) {
+    launch_fma(in, c, epilogue, stream);
+  }
 }
 
 }  // namespace detail::matmul

@@ -3,6 +3,9 @@
 /// Sums are fp32 and are rounded once. With `beta` equal to zero C is never read, so it may hold
 /// anything. C must not overlap A or B. Each of M, N and K must be below 2³¹ − 1024; a matrix may
 /// have any number of elements.
+///
+/// Tensor cores need rows of A and B that start at multiples of 16 bytes. A matrix without them is
+/// first copied, with padding, into a `StreamScratch`.
 #pragma once
 
 #include "tensorcraft/kernels/gemm/fused.hpp"
@@ -76,8 +79,8 @@ void gemm(const T* A, const T* B, T* C, size_t M, size_t N, size_t K, T alpha = 
 inline void launch_gemm_wmma(const half* A, const half* B, float* C, int M, int N, int K,
                              float alpha = 1.0f, float beta = 0.0f, cudaStream_t stream = 0) {
   namespace matmul = detail::matmul;
-  matmul::launch<true>(matmul::Operands<half>{A, B, M, N, K}, C,
-                       matmul::ScaleAndAdd<float>{{C, M, N}, alpha, beta}, stream);
+  const matmul::Operands<half> in{A, B, M, N, K};
+  if (in.check_gemm(C)) matmul::launch_mma(in, matmul::UpdatePair{{C, M, N}, alpha, beta}, stream);
 }
 
 }  // namespace tensorcraft::kernels

@@ -9,7 +9,8 @@ namespace tensorcraft::kernels {
 ///
 /// `x` is M×K, `weight` is N×K and `y` is M×N, all row-major. Sums are fp32 and are rounded once,
 /// to `Out`. The kernel is the one that `GemmVersion::Auto` chooses. Any size and alignment works;
-/// it is fastest when the rows of `x` and `weight` start at multiples of 16 bytes.
+/// but unless the rows of a 16-bit `x` or `weight` start at multiples of 16 bytes, each call first
+/// copies that matrix into a `StreamScratch`.
 template <typename T, typename Out>
 void linear(const T* x, const T* weight, Out* y, int M, int N, int K, cudaStream_t stream = 0) {
   namespace matmul = detail::matmul;

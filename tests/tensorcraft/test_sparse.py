@@ -92,7 +92,7 @@ def convert(csr, cols):
 
 @each_type
 @pytest.mark.parametrize(
-    "matrix", [*MATRICES.values(), ([90] * 9, 65537)], ids=[*MATRICES, "three digits"]
+    "matrix", [*MATRICES.values(), ([90] * 9, 65537)], ids=[*MATRICES, "four digits"]
 )
 def test_csr_to_csc_is_a_stable_sort_by_column(dtype, matrix):
     values, indices, pointers = csr = draw(dtype, *matrix)

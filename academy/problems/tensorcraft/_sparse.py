@@ -43,10 +43,11 @@ class Csr:
     @property
     def positions(self) -> Array:
         """Each entry's place within its row."""
-        return np.arange(len(self.values)) - np.repeat(self.row_ptrs[:-1], self.lengths)
+        return np.asarray(np.arange(len(self.values)) - self.row_ptrs[self.row_indices])
 
     def sum_rows(self, terms: Array) -> Array:
-        return np.asarray(np.bincount(self.row_indices, terms, len(self.lengths)), np.float64)
+        sums: Array = np.bincount(self.row_indices, terms, len(self.lengths)).astype(np.float64)
+        return sums
 
     def times(self, x: Array) -> Expected:
         terms = self.values.astype(np.float64) * x[self.col_indices]

@@ -74,8 +74,8 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, const int* academy_1, const
         sparse_case(37, 29, 300),
         sparse_case(37, 29, 300),
         sparse_case(131, 67, 500, EMPTY_ROWS),
-        # So long a row that later ones overtake it, even on the simulator.
-        sparse_case(7, 40009, 42001, HUGE_ROW),
+        # So long a row that later ones overtake it, and enough entries for a scan of many blocks.
+        sparse_case(7, 130_003, 132_001, HUGE_ROW),
         # Columns longer than a block, which many blocks fill at once.
         sparse_case(1301, 2, 2300),
         sparse_case(517, 1031, 5003, SKEWED),

@@ -17,12 +17,12 @@ namespace detail::csc {
 // on each run. To be stable, every tile of entries needs its own counter for every key, which is
 // affordable for a digit and not for a column. So there is a round for each digit, lowest first.
 
-inline constexpr int kDigitBits = 6;
+inline constexpr int kDigitBits = 5;
 inline constexpr int kRadix = 1 << kDigitBits;
+static_assert(kRadix == kWarpSize, "each lane looks after one digit");
 inline constexpr int kThreads = 128;
 inline constexpr int kWarps = kThreads / kWarpSize;
-inline constexpr int kLoads = 16;
-inline constexpr int kTile = kLoads * kWarpSize;  // The entries of one warp.
+inline constexpr int kTile = 512;  // The entries of one warp.
 
 // An entry on its way. It travels whole, which spares a gather at the end. With no bytes left
 // over as padding, the compiler moves it in one access.
@@ -31,6 +31,10 @@ struct alignas(16) Entry {
   float value;
   int unused;
 };
+
+__device__ inline int digit_of(const Entry& entry, int shift) {
+  return entry.col >> shift & (kRadix - 1);
+}
 
 __device__ inline size_t thread_index() { return size_t{blockIdx.x} * kThreads + threadIdx.x; }
 
@@ -60,64 +64,75 @@ __global__ void pack(const T* values, const int* col_indices, const int* row_ptr
 
 // Counts are laid out digit by digit, and tile by tile within a digit. That is the order of the
 // output, so one scan turns each count into the place where those entries begin.
-template <int kDigits>
+template <int kTileSize>
 __global__ void count_digits(const Entry* __restrict__ entries, int* __restrict__ counts,
                              size_t nnz, int shift) {
-  __shared__ int counters[kWarps][kDigits];
+  __shared__ int counters[kWarps][kRadix];
   int* count = counters[threadIdx.x / kWarpSize];
   const int lane = threadIdx.x % kWarpSize;
   const size_t tile = thread_index() / kWarpSize;
-  const size_t tiles = ceil_div(nnz, kTile);
+  const size_t tiles = ceil_div(nnz, kTileSize);
   if (tile >= tiles) return;
 
-  for (int digit = lane; digit < kDigits; digit += kWarpSize) count[digit] = 0;
+  count[lane] = 0;
   __syncwarp();
 #pragma unroll
-  for (int step = 0; step < kLoads; ++step) {
-    const size_t i = tile * kTile + step * kWarpSize + lane;
-    if (i < nnz) atomicAdd(&count[(entries[i].col >> shift) % kDigits], 1);
+  for (int step = 0; step < kTileSize / kWarpSize; ++step) {
+    const size_t i = tile * kTileSize + step * kWarpSize + lane;
+    if (i < nnz) atomicAdd(&count[digit_of(entries[i], shift)], 1);
   }
   __syncwarp();
-  for (int digit = lane; digit < kDigits; digit += kWarpSize) {
-    counts[digit * tiles + tile] = count[digit];
-  }
+  counts[lane * tiles + tile] = count[lane];
 }
 
-template <int kDigits>
+// Single entries, scattered, would each write half a sector. So a warp first sorts its tile in
+// shared memory, and then writes each digit's entries as one run.
+template <int kTileSize>
 __global__ void scatter_by_digit(const Entry* __restrict__ entries, const int* __restrict__ starts,
                                  Entry* __restrict__ sorted, size_t nnz, int shift) {
-  __shared__ int cursors[kWarps][kDigits];
+  __shared__ Entry stages[kWarps][kTileSize];
+  __shared__ int cursors[kWarps][kRadix];
+  Entry* staged = stages[threadIdx.x / kWarpSize];
   int* next = cursors[threadIdx.x / kWarpSize];
   const int lane = threadIdx.x % kWarpSize;
   const size_t tile = thread_index() / kWarpSize;
-  const size_t tiles = ceil_div(nnz, kTile);
+  const size_t tiles = ceil_div(nnz, kTileSize);
   if (tile >= tiles) return;
+  const int size = static_cast<int>(min(nnz - tile * kTileSize, size_t{kTileSize}));
 
-  for (int digit = lane; digit < kDigits; digit += kWarpSize) {
-    next[digit] = starts[digit * tiles + tile];
-  }
   // The steps below must take turns, so all of their loads are started first.
-  Entry held[kLoads];
+  constexpr int kSteps = kTileSize / kWarpSize;
+  Entry held[kSteps];
 #pragma unroll
-  for (int step = 0; step < kLoads; ++step) {
-    held[step] = entries[min(tile * kTile + step * kWarpSize + lane, nnz - 1)];
+  for (int step = 0; step < kSteps; ++step) {
+    held[step] = entries[tile * kTileSize + min(step * kWarpSize + lane, size - 1)];
   }
-  __syncwarp();
-#pragma unroll
-  for (int step = 0; step < kLoads; ++step) {
-    const size_t i = tile * kTile + step * kWarpSize + lane;
-    const unsigned present = __ballot_sync(kFullMask, i < nnz);
-    if (i >= nnz) return;
-    const Entry entry = held[step];
-    const int digit = (entry.col >> shift) % kDigits;
 
+  const size_t slot = lane * tiles + tile;
+  const int start = starts[slot];
+  const int count = (slot + 1 < kRadix * tiles ? starts[slot + 1] : static_cast<int>(nnz)) - start;
+  const int start_in_tile = warp_inclusive_scan(count) - count;
+  next[lane] = start_in_tile;
+  __syncwarp();
+
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    const bool exists = step * kWarpSize + lane < size;
+    const int digit = digit_of(held[step], shift);
     // Lanes with the same digit line up in lane order, which is what keeps the sort stable.
-    const unsigned peers = __match_any_sync(present, digit);
+    const unsigned peers = __match_any_sync(kFullMask, exists ? digit : -1);
     const int ahead = __popc(peers & ((1u << lane) - 1));
-    sorted[next[digit] + ahead] = entry;
-    __syncwarp(present);
-    if (ahead == 0) next[digit] += __popc(peers);
-    __syncwarp(present);
+    if (exists) staged[next[digit] + ahead] = held[step];
+    __syncwarp();
+    if (exists && ahead == 0) next[digit] += __popc(peers);
+    __syncwarp();
+  }
+
+  for (int first = 0; first < size; first += kWarpSize) {
+    const int i = first + lane;
+    const Entry entry = staged[min(i, size - 1)];
+    const int distance = __shfl_sync(kFullMask, start - start_in_tile, digit_of(entry, shift));
+    if (i < size) sorted[i + distance] = entry;
   }
 }
 
@@ -190,10 +205,10 @@ void csr_to_csc(const T* csr_values, const int* csr_col_indices, const int* csr_
   int round = 0;
   for (int digits_left = cols - 1; digits_left > 0; digits_left >>= op::kDigitBits, ++round) {
     const int shift = round * op::kDigitBits;
-    op::launch(op::count_digits<op::kRadix>, tiles * kWarpSize, stream, buffer(round),
-               counts.data(), size, shift);
+    op::launch(op::count_digits<op::kTile>, tiles * kWarpSize, stream, buffer(round), counts.data(),
+               size, shift);
     exclusive_scan(counts.data(), counts.data(), counts.size(), stream);
-    op::launch(op::scatter_by_digit<op::kRadix>, tiles * kWarpSize, stream, buffer(round),
+    op::launch(op::scatter_by_digit<op::kTile>, tiles * kWarpSize, stream, buffer(round),
                counts.data(), buffer(round + 1), size, shift);
   }
   op::launch(op::unpack<T>, nnz > cols ? size : cols + size_t{1}, stream, buffer(round), csc_values,

@@ -52,8 +52,9 @@ class _OnSimulator:
         self._device = SimDevice(self._simulator)
         self._load = functools.cache(self._device.load)
 
-    def limit(self, instructions: int) -> None:
-        self._simulator.limits = replace(self._simulator.limits, instructions=instructions)
+    def limit(self, instructions: int, backwards: bool = False) -> None:
+        limits = self._simulator.limits
+        self._simulator.limits = replace(limits, instructions=instructions, backwards=backwards)
 
     def call(self, path: str, arguments: Arguments) -> Message:
         arrays = call_entry(self._device, self._load(Path(path)), arguments)

@@ -82,7 +82,8 @@ def simulate_trials(
         for trial in trials:
             limit = instruction_limit(trial.problem, trial.case, debug=debug)
             with judging(outcome, worker, trial.case):
-                worker.request("limit", instructions=limit)
+                backwards = debug and trial.problem.any_order
+                worker.request("limit", instructions=limit, backwards=backwards)
                 reply = worker.request("call", path=str(library), arguments=trial.arguments)
                 report = Report.from_json(reply["report"])
                 outcome.kernels.update(launch.kernel for launch in report.launches)

@@ -69,7 +69,9 @@ def _grade(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Ve
         debugging.exception()
     debug = debugging.result()[1]
     findings = distinct([*optimised.findings, *debug.findings])
-    runs = {"": optimised, ", built with -G": debug}
+    backwards = isinstance(answer.problem, KernelProblem) and answer.problem.any_order
+    second = ", with blocks and warps run last first" if backwards else ", built with -G"
+    runs = {"": optimised, second: debug}
 
     gpu = None
     speed = Check("speed", "skipped", no_gpu or "Waits for a right and safe answer.")

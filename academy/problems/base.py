@@ -128,6 +128,8 @@ class KernelProblem(ABC):
     instructions: Mapping[str, str] = MappingProxyType({})
     #: Warp instructions that a simulated call may take, beyond those that grow with its case.
     spare_instructions = 4_000_000
+    #: True where the order of atomics must not show: the -G pass then runs blocks last first.
+    any_order = False
     #: False where the signature has no stream, or need launch no kernel on it.
     on_stream = True
     #: True where moving the data to the host and back is part of the task.

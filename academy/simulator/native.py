@@ -64,6 +64,7 @@ class LaunchPlan(c.Structure):
         ("grid_workspace", U64),
         ("trace_block", U64),
         ("instruction_limit", U64),
+        ("backwards", U64),
         ("shared", c.POINTER(U64)),
         ("parameters", c.c_char_p),
     )
@@ -97,7 +98,7 @@ EventHandler = c.CFUNCTYPE(U64, c.POINTER(Event))
 CallHandler = c.CFUNCTYPE(U64, c.c_char_p, c.POINTER(U64))
 
 _SIGNATURES = {
-    "sim_open": (None, EventHandler),
+    "sim_open": (None, EventHandler, c.c_bool),
     "sim_close": (None,),
     "sim_operation_name": (c.c_char_p, U32),
     "sim_define": (None, U32, c.c_char_p),

@@ -20,6 +20,8 @@ class Limits:
     device_bytes: int = 2 << 30
     #: What device `printf` may write between two reports.
     output_bytes: int = 16 << 20
+    #: Blocks and warps run last first, which shows a result that depends on their order.
+    backwards: bool = False
 
 
 @dataclass(frozen=True)

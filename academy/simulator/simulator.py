@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -33,6 +33,9 @@ class Simulator:
 
     Findings name lines in `user_files` (files or folders) by preference. With `trace_block`, each
     launch keeps that block's accesses. The observers are called as things happen.
+
+    Without `checks` it is faster and needs no more memory than the program does. It then finds no
+    races and no unwritten memory, and its counters mean nothing. Bounds are still checked.
     """
 
     _open: ClassVar["Simulator | None"] = None
@@ -41,6 +44,7 @@ class Simulator:
         self,
         *,
         limits: Limits | None = None,
+        checks: bool = True,
         trace_block: Dim3 | None = None,
         user_files: Sequence[Path] = (),
         on_finding: Callable[[Finding], None] | None = None,
@@ -54,7 +58,7 @@ class Simulator:
         self._libraries: dict[Path, ctypes.CDLL] = {}
         self._on_event = EventHandler(self._guarded(lambda event: on_event(runtime, event[0])))
         self._on_call = CallHandler(self._guarded(lambda name, raw: dispatch(runtime, name, raw)))
-        core().sim_open(self._on_event)
+        core().sim_open(self._on_event, checks)
         core().sim_set_runtime(self._on_call)
         runtime.start_afresh()  # Building the core is not on the program's clock.
         Simulator._open = self
@@ -87,6 +91,10 @@ class Simulator:
         """Takes over SIGSEGV, to explain a crash before the process dies of it, and to see the
         host touch managed or pinned memory too early."""
         core().sim_catch_host_faults()
+
+    def watch_preparation(self, watch: Callable[[], AbstractContextManager[object]]) -> None:
+        """`watch` is entered whenever the simulator readies code, which can take many seconds."""
+        self._runtime.program.preparing = watch
 
     def load(self, path: Path) -> ctypes.CDLL:
         """A build for `simulator_target`. Its kernels run here when its functions are called."""

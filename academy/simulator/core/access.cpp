@@ -25,7 +25,9 @@ void write_word(u8* at, u32 size, u32 value) {
   }
 }
 
-bool is_watched(const Part& part) { return part.region && part.space != Space::kParameter; }
+bool is_watched(const Step& step, const Part& part) {
+  return step.machine.checked && part.region && part.space != Space::kParameter;
+}
 
 // The host may have written here without our seeing it.
 void notice_host_write(const Part& part, u64 offset) {
@@ -36,6 +38,7 @@ void notice_host_write(const Part& part, u64 offset) {
 }
 
 Mark mark_on_reading(const Step& step, const Access& access, const Part& part, u32 lane, u32 w) {
+  if (!step.machine.checked) return 0;
   const u64 offset = part.offset[lane] + 4 * w;
   notice_host_write(part, offset);
   const Mark mark = memory_mark(part.marks, offset, word_size(access));
@@ -95,6 +98,23 @@ bool holds(const Access& access, const Part& part, u32 lane, const Payload& payl
   return true;
 }
 
+// With the checkers off, an access only has to stay inside its array.
+template <AccessKind kKind, class Move>
+void move_unchecked(Step& step, const Access& access, Move move) {
+  const u32 size = word_size(access);
+  Part part;
+  for (Mask rest = access.mask; next_part(step, access, kKind, rest, part);) {
+    const auto move_words = [&](auto words) {
+      for (u32 lane : Lanes{part.mask}) {
+        u8* const at = part.data + part.offset[lane];
+        for (u32 w = 0; w < words; ++w) move(at + 4 * w, size, w, lane);
+      }
+    };
+    access.width == 16 ? move_words(std::integral_constant<u32, 4>{})
+                       : move_words(word_count(access));
+  }
+}
+
 // Remembers which lanes were in which space, to count the request as a whole.
 struct Tally {
   Mask global = 0, shared = 0;
@@ -118,12 +138,18 @@ void Payload::add_mark(u32 w, u32 lane, Mark added) {
 
 void load(Step& step, const Access& access, Payload& payload) {
   std::memset(payload.word, 0, sizeof payload.word[0] * word_count(access));
+  if (!step.machine.checked) {
+    step.warp.polled |= access.order != Order::kWeak;
+    return move_unchecked<kRead>(step, access, [&](const u8* at, u32 size, u32 w, u32 lane) {
+      payload.word[w][lane] = read_word(at, size);
+    });
+  }
   Tally tally;
   Part part;
   for (Mask rest = access.mask; next_part(step, access, kRead, rest, part);) {
     read_part(step, access, part, payload);
     tally.add(step, access, part, false);
-    if (!is_watched(part)) continue;
+    if (!is_watched(step, part)) continue;
     check_reads(step, access, part);
     step.warp.polled |= access.order != Order::kWeak;
     for (u32 lane : Lanes{is_strong(access, part.space) ? part.mask : 0}) {
@@ -134,11 +160,17 @@ void load(Step& step, const Access& access, Payload& payload) {
 }
 
 void store(Step& step, const Access& access, const Payload& payload) {
+  if (!step.machine.checked) {
+    ++step.launch.changes;
+    return move_unchecked<kWrite>(step, access, [&](u8* at, u32 size, u32 w, u32 lane) {
+      write_word(at, size, payload.word[w][lane]);
+    });
+  }
   Tally tally;
   Part part;
   for (Mask rest = access.mask; next_part(step, access, kWrite, rest, part);) {
     tally.add(step, access, part, true);
-    if (!is_watched(part)) {
+    if (!is_watched(step, part)) {
       for (u32 lane : Lanes{part.mask}) write_lane(access, part, lane, payload);
       continue;
     }
@@ -171,8 +203,10 @@ void update(Step& step, const Access& access, Combine combine, Update how, bool 
   Payload old{}, fresh{};
   Part part;
   for (Mask rest = access.mask; next_part(step, access, kStrongWrite, rest, part);) {
-    count_atomics(step, access, part);
-    if (is_watched(part)) prepare_shadow(step.machine, *part.region, access.width, kStrongWrite);
+    if (step.machine.checked) count_atomics(step, access, part);
+    if (is_watched(step, part)) {
+      prepare_shadow(step.machine, *part.region, access.width, kStrongWrite);
+    }
     for (u32 lane : Lanes{part.mask}) {
       Mark mark = 0;
       for (u32 w = 0; w < words; ++w) {
@@ -189,7 +223,7 @@ void update(Step& step, const Access& access, Combine combine, Update how, bool 
       }
       step.launch.changes += before != after;
       write_lane(access, part, lane, fresh);
-      if (!is_watched(part)) continue;
+      if (!is_watched(step, part)) continue;
       part.region->holds_marked_store |= mark != 0;
       check_update(step, access, part, lane, observed);
       if (observed) acquire(step, lane, access.address[lane], access.order, access.block_scope);

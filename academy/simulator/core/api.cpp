@@ -57,9 +57,10 @@ void report_marked_host_memory(Region& region) {
 
 }  // namespace
 
-SIM_API void sim_open(EventHandler on_event) {
+SIM_API void sim_open(EventHandler on_event, bool checked) {
   machine = new Machine;
   machine->on_event = on_event;
+  machine->checked = checked;
 }
 
 SIM_API void sim_close() {

@@ -39,7 +39,7 @@ Frame* enter(Machine& machine, Function& function, Context& context, Frame* call
   frame.inside = lanes;
 
   std::fill_n(frame.marks.get(), function.register_bytes.size(),
-              Frame::RegisterMarks{kAllLanes, 0});
+              Frame::RegisterMarks{machine.checked ? kAllLanes : 0, 0});
   for (const Constant& constant : function.constants) frame.marks[constant.slot].marked = 0;
   std::memset(frame.local_marks.get(), 0, u64(function.frame_bytes) * kLanes);
   const u64 base = kLocalWindow + (u64(first_local) << kLocalSpacingBits);

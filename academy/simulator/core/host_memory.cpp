@@ -120,14 +120,16 @@ SIM_API void sim_copy(u64 to, u64 from, u64 size, u32 flags) try {
   Region *target = containing(to), *source = containing(from);
   const u64 to_offset = target ? to - target->base : 0,
             from_offset = source ? from - source->base : 0;
+  u8* const destination = target ? target->data + to_offset : reinterpret_cast<u8*>(to);
+  const u8* const origin = source ? source->data + from_offset : reinterpret_cast<u8*>(from);
+  if (!machine->checked) target = source = nullptr;
   const Region* marked = source && !source->host_visible ? source : nullptr;
   if (source) check_bulk(*machine, *source, from_offset, size, kRead, flags & kRemember);
   if (target) check_bulk(*machine, *target, to_offset, size, kWrite, flags & kRemember);
   if (marked && (!target || target->host_visible)) {
     check_reaches_host(*std::exchange(marked, nullptr), from_offset, size);
   }
-  std::memmove(target ? target->data + to_offset : reinterpret_cast<u8*>(to),
-               source ? source->data + from_offset : reinterpret_cast<u8*>(from), size);
+  std::memmove(destination, origin, size);
   if (target && !(flags & kUnwritten)) copy_marks(*target, to_offset, marked, from_offset, size);
 } catch (const std::bad_alloc&) {
   report(*machine, {EventKind::kExhausted, {}, {}, {}, {}});
@@ -135,8 +137,9 @@ SIM_API void sim_copy(u64 to, u64 from, u64 size, u32 flags) try {
 
 SIM_API void sim_fill(u64 to, u8 byte, u64 size, u32 flags) try {
   Region& target = *containing(to);
-  check_bulk(*machine, target, to - target.base, size, kWrite, flags & kRemember);
   std::memset(target.data + (to - target.base), byte, size);
+  if (!machine->checked) return;
+  check_bulk(*machine, target, to - target.base, size, kWrite, flags & kRemember);
   copy_marks(target, to - target.base, nullptr, 0, size);
 } catch (const std::bad_alloc&) {
   report(*machine, {EventKind::kExhausted, {}, {}, {}, {}});

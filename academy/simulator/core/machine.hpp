@@ -168,6 +168,7 @@ struct LaunchPlan {
   u32 function, grid[3], block[3];
   u32 resident_blocks, line_count, shared_count, parameter_bytes;
   u64 dynamic_shared_bytes, total_shared_bytes, grid_workspace, trace_block, instruction_limit;
+  u64 backwards;  // Blocks and warps take their turns last first.
   const SharedArray* shared;
   const u8* parameters;
 };
@@ -201,6 +202,8 @@ struct Launch {
 
 struct Machine {
   EventHandler on_event = nullptr;
+  // If not, nothing is counted, no value is ever marked, and no access is remembered.
+  bool checked = true;
   std::vector<std::unique_ptr<Function>> functions;
   std::deque<Context> contexts;
   u32 site_count = 1;  // Site 0 is the host's.

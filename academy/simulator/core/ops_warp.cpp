@@ -86,7 +86,7 @@ void deliver(Step& waiter, const Exchange& x) {
   for (u32 lane : Lanes{instruction.result_count ? waiter.mask : 0}) {
     u64 value = x.result[lane];
     Mark mark = x.result_mark[lane];
-    if (has(x.absent, lane)) {
+    if (has(x.absent, lane) && waiter.machine.checked) {
       const Place from_lane{Space::kGeneric, 0, i64(std::exchange(value, 0)), 0, 0};
       mark =
           new_origin(waiter.machine, {Cause::kShuffle, waiter.who(lane), from_lane}) | kMarkBytes;

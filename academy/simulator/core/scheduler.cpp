@@ -31,6 +31,7 @@ void count_instruction(const Step& step, const Instruction& instruction) {
 }
 
 // The hot loop.
+template <bool kChecked>
 void run_group(Step& step) {
   const Instruction* const code = step.frame.function.code.data();
   Frame::RegisterMarks* const marks = step.frame.marks.get();
@@ -41,10 +42,10 @@ void run_group(Step& step) {
     step.instruction = &instruction;
     step.mask = step.group.mask;
     if (instruction.guard) step.mask = guarded(step, instruction);
-    count_instruction(step, instruction);
+    if (kChecked) count_instruction(step, instruction);
     ++executed;
     if (!step.mask && !(instruction.flags & kBranch)) continue;
-    if (instruction.operation->spread != Spread::kOwn) {
+    if (kChecked && instruction.operation->spread != Spread::kOwn) {
       Mask marked = 0;
       for (u32 i = 0; i < instruction.source_count; ++i) {
         marked |= marks[instruction.sources[i]].marked;
@@ -117,7 +118,7 @@ bool run_warp(Machine& machine, Block& block, Warp& warp) {
     Group* group = pick(warp);
     if (!group) break;
     Step step{machine, launch, block, warp, *group, *group->frame};
-    run_group(step);
+    machine.checked ? run_group<true>(step) : run_group<false>(step);
     paused = step.pause;
     if (launch.executed >= launch.next_check) check_limits(machine, launch);
   }
@@ -146,7 +147,8 @@ bool run_block(Machine& machine, Block& block) {
   for (u32 waiting_rounds = 0; waiting_rounds < kWaitingRoundsPerTurn && !launch.stopped;) {
     const u64 yields = launch.yields;
     bool ran = false, alive = false;
-    for (Warp& warp : block.warps) {
+    for (u64 i = 0, warps = block.warps.size(); i < warps; ++i) {
+      Warp& warp = block.warps[launch.plan.backwards ? warps - 1 - i : i];
       ran |= run_warp(machine, block, warp);
       alive |= warp.alive != 0;
     }
@@ -221,7 +223,8 @@ void run_launch(Machine& machine) {
     // As on a card, a block that waits for one that cannot become resident waits for ever.
     if (next < blocks && waiting.size() < plan.resident_blocks) {
       if (!block) block = new_block(plan, threads);
-      start_block(machine, *block, next++, threads);
+      start_block(machine, *block, plan.backwards ? blocks - 1 - next : next, threads);
+      ++next;
     } else {
       block = std::move(waiting.front());
       waiting.pop_front();

@@ -68,6 +68,7 @@ def execute(runtime: Runtime, work: Work, stream: int, *, cooperative: bool) -> 
         grid_workspace=workspace.address if workspace else 0,
         trace_block=_traced_block(runtime, work),
         instruction_limit=_instructions_left(runtime),
+        backwards=runtime.limits.backwards,
         shared=(U64 * (2 * len(arrays)))(*(n for array in arrays.items() for n in array)),
         parameters=work.parameters,
     )

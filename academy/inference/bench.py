@@ -19,7 +19,7 @@ from academy.inference.torch_llama import TorchLlama
 from academy.inference.weights import Weights
 from academy.problems.base import Array
 
-PROMPT, STEPS, BATCH, LONG_PROMPT = 128, 128, 32, 512
+PROMPT, STEPS, BATCH, LONG_PROMPT, LONG_CONTEXT = 128, 128, 32, 512, 1920
 _PREFILL_ROUNDS = 11
 #: Of the logits, relative, in the 2-norm. PyTorch keeps the residual stream in bf16, which costs it
 #: about 0.03, and int8 weights cost as much again. A wrong rotation or page gives 0.3 or more.
@@ -40,10 +40,11 @@ def bench_engine(card: Card, *, compiled: bool = False) -> Iterator[Result]:
     weights, library = generate_weights(SMOLLM2_135M, rng), link_engine({}, card)
     prompts = rng.integers(SMOLLM2_135M.vocabulary, size=(BATCH, PROMPT + 1))
     long_prompt = rng.integers(SMOLLM2_135M.vocabulary, size=(1, LONG_PROMPT))
-    capacity = Capacity.for_sequences(BATCH, PROMPT + STEPS, LONG_PROMPT)
+    history = rng.integers(SMOLLM2_135M.vocabulary, size=(1, LONG_CONTEXT + 1))
+    capacity = Capacity.for_sequences(BATCH, PROMPT + STEPS, LONG_CONTEXT)
     with open_engine(library, card, weights, capacity) as engine:
         alone, batched = _decode(engine, prompts[:1]), _decode(engine, prompts)
-        prefill = _prefill(engine, long_prompt)
+        late, prefill = _decode(engine, history), _prefill(engine, long_prompt)
     with open_engine(library, card, weights.quantized(), capacity) as engine:
         int8 = _decode(engine, prompts[:1])
 
@@ -54,6 +55,8 @@ def bench_engine(card: Card, *, compiled: bool = False) -> Iterator[Result]:
         yield _result(f"batch=1, {decode}", 1, alone, tuned, _COMPILED, headline=True)
     yield _result(f"batch=1, {decode}", 1, alone, graph, headline=not compiled)
     yield _result(f"batch=1, int8, {decode}", 1, int8, graph, weight_bytes=1)
+    case = f"batch=1, decode, context={LONG_CONTEXT}-{LONG_CONTEXT + STEPS}"
+    yield _result(case, 1, late, _torch_decode(weights, history))
     yield _result(f"batch={BATCH}, {decode}", BATCH, batched, _torch_decode(weights, prompts))
     theirs = _torch_prefill(weights, long_prompt)
     yield _result(f"prefill, tokens={LONG_PROMPT}", LONG_PROMPT, prefill, theirs, logit_rows=1)
@@ -83,6 +86,7 @@ def _result(
         baseline_seconds=theirs.seconds,
         ratio=theirs.seconds / ours.seconds,
         headline=headline,
+        tokens=tokens,
         flops=2 * (tokens * config.layer_weights + (logit_rows or tokens) * head),
         bytes=weight_bytes * config.layer_weights + 2 * head,
     )
@@ -104,7 +108,7 @@ def _join(engine: Engine, max_tokens: int) -> int:
 
 
 def _decode(engine: Engine, prompts: Array) -> _Timing:
-    sequences = [_join(engine, PROMPT + STEPS) for _ in prompts]
+    sequences = [_join(engine, len(prompt) - 1 + STEPS) for prompt in prompts]
     for sequence, prompt in zip(sequences, prompts, strict=True):
         engine.prefill([Request(sequence, prompt[:-1].tolist())])
     tokens = prompts[:, -1].tolist()
@@ -132,10 +136,11 @@ def _prefill(engine: Engine, prompts: Array) -> _Timing:
 
 
 def _torch_decode(weights: Weights, prompts: Array, *, compiled: bool = False) -> _Timing:
-    model = TorchLlama(weights, len(prompts), PROMPT + STEPS)
+    length = prompts.shape[1] - 1
+    model = TorchLlama(weights, len(prompts), length + STEPS)
     given = model.torch.as_tensor(prompts, device="cuda")
-    tokens, position = given[:, -1:].clone(), model.slots[PROMPT : PROMPT + 1].clone()
-    model.logits(given[:, :-1], model.slots[:PROMPT])
+    tokens, position = given[:, -1:].clone(), model.slots[length : length + 1].clone()
+    model.logits(given[:, :-1], model.slots[:length])
     if compiled:
         model.compile()
 
@@ -147,7 +152,7 @@ def _torch_decode(weights: Weights, prompts: Array, *, compiled: bool = False) -
 
     replay = model.graphed(advance)
     tokens.copy_(given[:, -1:])
-    position.fill_(PROMPT)
+    position.fill_(length)
     logits = replay().float().cpu().numpy()
     return _Timing(_median_seconds(lambda: (replay(), tokens.tolist()), STEPS - 1), logits)
 

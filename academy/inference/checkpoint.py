@@ -89,7 +89,7 @@ def _download(name: str, *patterns: str) -> Path:
     except Exception as error:
         raise AcademyError(
             f"Cannot download {name} from the Hugging Face Hub ({type(error).__name__}). Check the "
-            "network, or give --model a folder that holds the model."
+            "network and the name, or give --model a folder that holds the model."
         ) from error
 
 

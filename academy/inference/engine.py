@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from academy.backends import Card
 from academy.backends.device import Device
@@ -166,7 +167,8 @@ def _simulated(
     from academy.backends.sim import SimDevice
     from academy.simulator import Simulator
 
-    simulator = resources.enter_context(Simulator(limits=Limits()))
+    limits = Limits(device_bytes=psutil.virtual_memory().available)
+    simulator = resources.enter_context(Simulator(limits=limits, checks=on_report is not None))
 
     def review() -> None:
         report = simulator.take_report()

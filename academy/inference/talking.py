@@ -60,6 +60,7 @@ class Speaker:
         context = min(self._checkpoint.config.context, CHAT_CONTEXT)
         messages: list[dict[str, str]] = []
         cached: list[int] = []
+        sequence: int | None = None
         self._tokenizer.encode_chat([_message("user", "Hello")])  # Refuse before the long start.
 
         def reply(text: str) -> Iterator[str]:

@@ -22,13 +22,14 @@ _LOOK_BACK = 8
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
         self._folder, path = folder, folder / "tokenizer.json"
-        tokenizers, content = require_package("tokenizers"), read_bytes(path)
+        tokenizers = require_package("tokenizers")
+        description = read_json(path) | {"truncation": None, "padding": None}
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(content.decode("utf-8-sig"))
-        except Exception as error:  # The library raises nothing more specific.
+            loaded = tokenizers.Tokenizer.from_str(json.dumps(description))
+            # Release 1 added this step. Where transformers is installed, it holds an earlier one.
+            self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
+        except Exception as error:  # Before release 1, the library raises nothing more specific.
             raise AcademyError(f"{path} is not a tokenizer: {error}.") from error
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
         self._settings = self._read("tokenizer_config.json")
         self._special = {
             name: value.get("content") if isinstance(value, dict) else value

@@ -1,12 +1,14 @@
 """Checkpoints on disk, broken parts, and driving an engine token by token."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from academy.course import load_course
 from academy.inference.engine import Request
+from academy.inference.reference import reference_logits
 from tests.solutions.grading import replaced
 
 #: For each part, one slip that leaves it running.
@@ -25,13 +27,23 @@ SABOTAGE = {
         "target[i] =": "target[2 * i] =",
         "target[i + half] =": "target[2 * i + 1] =",
     },
-    "paged-attention": {"kv_head * group + member": "member * call.num_kv_heads + kv_head"},
+    "paged-attention": {"* call.num_kv_heads + kv_head;": "* call.num_kv_heads + kv_head / 2;"},
     "sampling": {"static_cast<int>(first);": "static_cast<int>(first + 1) % vocabulary;"},
     "gemv-int8": {"y[row] = scale * sum": "y[row] = -scale * sum"},
     "batched-decode": {"std::size_t(ends[sequence] - 1)": "std::size_t(sequence / 2)"},
     "engine": {"state.cache(layer, step)": "state.cache(0, step)"},
 }
-WRONG_PAGE = {"table[min(entry,": "table[min(entry == 1 ? 0 : entry,"}
+PLAIN = (
+    "memory-pool",
+    "gemv",
+    "rmsnorm-residual",
+    "swiglu",
+    "paged-attention",
+    "sampling",
+    "gemv-int8",
+    "batched-decode",
+)
+WRONG_PAGE = {"page = page_of(token);": "page = page_of(token / 16 == 1 ? 0 : token);"}
 
 
 def broken(part, folder, edits=None):
@@ -64,3 +76,66 @@ def logits_along(engine, sequences, prompts):
     for number in numbers:
         engine.leave(number)
     return [np.array(each) for each in rows]
+
+
+def plain_answers(folder):
+    """A learner's files, by part. Most have a kernel called `kernel`."""
+    answers = Path(__file__).parents[1] / "solutions" / "inference" / "answers"
+    files = {}
+    for part in PLAIN:
+        name = part.replace("-", "_")
+        own = answers / f"{name}.cu"
+        text = own.read_text() if own.exists() else (answers / "products.cu").read_text()
+        files[part] = folder / own.name
+        files[part].write_text(f"#define {name.upper()}\n{text}")
+    return files
+
+
+TEMPLATE = (
+    "{% for m in messages %}\n{{ m.role[0] }}:{{ m.content }}{{ eos_token }}{% endfor %}\n"
+    "{% if add_generation_prompt %}a:{% endif %}"
+)
+
+
+def save_tokenizer(folder, **settings):
+    """A token for each byte, and then `<end>`: 257 in all."""
+    pytest.importorskip("tokenizers")
+    # GPT-2's alphabet: bytes that print stand for themselves, and the rest follow at 256.
+    alphabet = map(chr, [*range(33, 127), *range(161, 173), *range(174, 256 + 68)])
+    level = {
+        "type": "ByteLevel",
+        "add_prefix_space": False,
+        "trim_offsets": True,
+        "use_regex": True,
+    }
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [{"id": 256, "content": "<end>", "special": True, **flags}],
+        "pre_tokenizer": level,
+        "decoder": level,
+        "model": {"type": "BPE", "vocab": {c: i for i, c in enumerate(alphabet)}, "merges": []},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    settings = {"eos_token": {"content": "<end>"}, "chat_template": TEMPLATE} | settings
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def greedy(weights, prompt, count):
+    """The reference's continuation. It must be clear of ties that rounding could break."""
+    tokens = list(prompt)
+    for _ in range(count):
+        logits = reference_logits(weights, tokens)[-1]
+        assert np.diff(np.sort(logits)[-2:]) > 0.02, "choose another prompt"
+        tokens.append(int(logits.argmax()))
+    return tokens[len(prompt) :]
+
+
+def mark_graded(workspace, name, text, status="passed"):
+    """Saves an answer with a verdict, and returns its file."""
+    exercise = load_course().exercise(name)
+    workspace.save(exercise, text.encode())
+    digest = workspace.digest(exercise)
+    workspace.progress.record(name, key="", digest=digest, verdict={"status": status})
+    return workspace.file(exercise)

@@ -81,7 +81,7 @@ def test_scores_past_the_range_of_exp():
 
 @pytest.mark.parametrize(("floats", "launches"), [(1, 1), (3 * 2 * 34, 2), (10_000, 2)])
 def test_a_workspace_of_any_size_replaces_allocation(floats, launches):
-    if report := check(np.float32, [300], 2, 1, 32, 16, floats=floats):
+    if report := check(np.float32, [900], 2, 1, 32, 16, floats=floats):
         assert (report.calls["allocations"], len(report.launches)) == (0, launches)
 
 

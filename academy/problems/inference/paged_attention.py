@@ -72,6 +72,7 @@ void launch_paged_attention(const T* Q, const T* K_cache, const T* V_cache, cons
         *cases_of(_SIZES, (2, 8, 1, 64, 1, 33), (1, 14, 2, 128, 48, 100), (1, 32, 1, 32, 16, 64)),
         # Many queries, as in a prompt; and more tiles than splits, beside a context of one token.
         *cases_of(_SIZES, (261, 2, 1, 32, 4, 6), (2, 2, 1, 64, 16, 2100)),
+        *cases_of(_SIZES, (2, 2, 1, 128, 16, 530), (1, 3, 1, 32, 7, 600)),
         *cases_of(_SIZES, (2, 4, 2, 64, 16, 300), variant=_LARGE),
         *cases_of(_SIZES, (3, 4, 2, 32, 16, 700), variant=_CRAMPED),
         *cases_of(_SIZES, (1, 4, 2, 32, 16, 1100), variant=_NO_ROOM),

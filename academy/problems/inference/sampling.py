@@ -85,9 +85,9 @@ void sample(const float* logits, Sampling sampling, int* chosen, int sequences, 
         for name, values, what in [
             ("temperature", np.sign(temperature), "the temperature is ignored"),
             ("temperature", 0 * temperature, "every sequence is greedy"),
-            ("top_k", 0 * top_k, "top_k is ignored"),
             ("top_k", top_k + (top_k > 0), "top-k keeps one token too many"),
             ("top_k", top_k - (top_k > 1), "top-k keeps one token too few"),
+            ("top_k", 0 * top_k, "top_k is ignored"),
             ("top_p", np.ones_like(top_p), "top_p is ignored"),
         ]:
             yield Mistake("chosen", _chosen({**arguments, name: Buffer(values)}), what)
@@ -111,6 +111,9 @@ def _draw_logits(case: Case, rng: np.random.Generator) -> Array:
     logits[:, -1] = logits.max(axis=1) + rng.uniform(-0.5, 0.5, sequences)
     if case.variant in (_TIES, _GREEDY):
         logits = np.minimum(np.round(logits), np.round(logits.max(axis=1, keepdims=True)) - 2)
+    if case.variant == _GREEDY:
+        # However a row is shared out, the thread with the first of its ties has later ones too.
+        logits[0, vocabulary // 9 :] = logits.max() + 1
     if case.variant == _MASKED:
         logits[:, :-1][rng.random((sequences, vocabulary - 1)) < 0.8] = -np.inf
         logits[:, :40] = -np.inf

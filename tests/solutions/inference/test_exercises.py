@@ -1,0 +1,137 @@
+"""Module 04: answers that follow the hints pass, and slips and wasteful answers do not."""
+
+import pytest
+
+from tests.inference.support import PLAIN, SABOTAGE, plain_answers
+from tests.solutions.grading import explain, grade_file, grade_text, replaced, solution_text
+
+pytestmark = pytest.mark.full
+
+WRONG, UNSAFE, WASTEFUL = "correctness", "safety", "efficiency"
+
+#: By exercise and slip: edits of the solution, the check that must fail, and words of its message.
+SLIPS = {
+    ("memory-pool", "a block stays in the cache"): ({"forget(found);": ""}, UNSAFE, "api-misuse"),
+    ("memory-pool", "rounds down"): (
+        {"(bytes + step - 1) /": "(bytes | step) /"},
+        WRONG,
+        "smaller",
+    ),
+    ("memory-pool", "trim frees all"): (
+        {"free_down_to(max_cached_bytes);": "free_down_to(0);"},
+        WRONG,
+        "within its limit",
+    ),
+    ("memory-pool", "exact sizes"): ({"size_class(bytes),": "bytes,"}, WASTEFUL, "Allocations"),
+    ("embedding", "no gather"): ({"(ids[blockIdx.x])": "(blockIdx.x)"}, WRONG, "not row ids[t]"),
+    ("embedding", "one at a time"): (
+        {
+            "out_row[pack] = widen(row[pack]);": "for (int i = 0; i < 8; ++i) "
+            "out_row[pack].at[i] = reinterpret_cast<const bf16*>(row + pack)[i];"
+        },
+        WASTEFUL,
+        "Bytes per global access",
+    ),
+    ("gemv", "no reduction"): (SABOTAGE["gemv"], WRONG, "never added together"),
+    ("gemv", "waits"): (
+        {"  // Depth costs": "  cudaStreamSynchronize(stream);\n  //"},
+        WRONG,
+        "captures it in a graph",
+    ),
+    ("rmsnorm-residual", "no epsilon"): ({" + epsilon)": ")"}, WRONG, "epsilon is left out"),
+    ("rmsnorm-residual", "no barrier"): ({"__syncthreads();": ""}, UNSAFE, "race"),
+    ("rmsnorm-residual", "reads back"): (
+        {"  const float scale": "  if (inside) sum = residual[at];\n  const float scale"},
+        WASTEFUL,
+        "Global bytes moved",
+    ),
+    ("swiglu", "swapped"): (SABOTAGE["swiglu"], WRONG, "gate and up are swapped"),
+    ("swiglu", "overflow"): (
+        {"gate / (1.0f + __expf(-gate))": "gate * __expf(gate) / (1.0f + __expf(gate))"},
+        WRONG,
+        "gates in the hundreds",
+    ),
+    ("kv-cache", "neighbours"): (SABOTAGE["kv-cache"], WRONG, "neighbours are paired"),
+    ("kv-cache", "no table"): (
+        {"cache.tables[token * cache.max_pages + position /": "(position /", "size];": "size);"},
+        WRONG,
+        "keys",
+    ),
+    ("paged-attention", "grouping"): (SABOTAGE["paged-attention"], WRONG, "O["),
+    ("paged-attention", "ignores the workspace's size"): (
+        {"splits * split_floats > workspace_floats": "!workspace_floats"},
+        UNSAFE,
+        "out-of-bounds",
+    ),
+    ("paged-attention", "no split"): (
+        {"sharers <= kMostWarps": "sharers"},
+        WASTEFUL,
+        "Blocks that share",
+    ),
+    ("paged-attention", "a head at a time"): (
+        {"kHeads = 8": "kHeads = 1"},
+        WASTEFUL,
+        "Passes over",
+    ),
+    ("sampling", "no maximum"): ({"(logit - top) *": "logit *"}, WRONG, "chosen["),
+    ("sampling", "one too many"): (
+        {"top, top_k, [": "top, top_k + 1, ["},
+        WRONG,
+        "one token too many",
+    ),
+    ("sampling", "the last of a tie"): ({"logit > best": "logit >= best"}, WRONG, "chosen["),
+    ("sampling", "top-p of all"): (
+        {"weigh(logit); });\n    floor": "__expf((logit - top) * coldness); }); floor"},
+        WRONG,
+        "chosen[",
+    ),
+    ("gemv-int8", "unsigned"): ({" ^ 0x80808080u": "", " + 128.0f": ""}, WRONG, "read as unsigned"),
+    ("batched-decode", "no ends"): ({"ends[sequence] - 1": "sequence"}, WRONG, "see `ends`"),
+    ("engine", "one cache for all layers"): (SABOTAGE["engine"], WRONG, "logits["),
+    ("engine", "a graph for any table"): ({"step.max_pages}]": "0}]"}, WRONG, "sequences=5"),
+    ("engine", "no wait"): (
+        {"CUDA_CHECK(cudaStreamSynchronize(state.stream));": ""},
+        UNSAFE,
+        "race",
+    ),
+    ("engine", "captures every time"): ({"if (graph == nullptr) ": ""}, WASTEFUL, "Launches by"),
+}
+#: The same, as edits of a plain answer.
+PLAIN_SLIPS = {
+    ("gemv", "a thread for each row"): (
+        {
+            "ceil_div(rows, 4)": "ceil_div(rows, 128)",
+            "lane = threadIdx.x % 32;": "lane = 0;",
+            "blockIdx.x * 4 + threadIdx.x / 32;": "blockIdx.x * 128 + threadIdx.x;",
+            "p += 32) sum += dot": "++p) sum += dot",
+            "sum = warp_sum(sum);\n  if (lane == 0) y[row] = sum;": "y[row] = sum;",
+        },
+        WASTEFUL,
+        "Threads for each row",
+    ),
+    ("batched-decode", "the weights for each sequence"): (
+        {"sums[s] += dot(weights,": "sums[s] += dot(widen(__ldcv(weight + row * packs + p)),"},
+        WASTEFUL,
+        "Passes over the weights",
+    ),
+    ("paged-attention", "NaN past the length"): (
+        {"(token >= length)": "(token / page_size > (length - 1) / page_size)"},
+        WRONG,
+        "nan",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_a_plain_answer_passes(name, tmp_path):
+    verdict = grade_file(name, plain_answers(tmp_path)[name])
+    assert verdict.status == "passed", explain(verdict)
+
+
+@pytest.mark.parametrize("slip", [*SLIPS, *PLAIN_SLIPS], ids=": ".join)
+def test_a_slip_fails(slip, tmp_path):
+    name, (edits, check, words) = slip[0], (SLIPS | PLAIN_SLIPS)[slip]
+    text = solution_text(name) if slip in SLIPS else plain_answers(tmp_path)[name].read_text()
+    verdict = grade_text(name, replaced(text, edits), tmp_path)
+    failed = {each.name: each.message for each in verdict.checks if each.status == "failed"}
+    assert words in failed.get(check, ""), explain(verdict)

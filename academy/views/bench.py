@@ -13,15 +13,15 @@ _BAR_WIDTH = 12
 def show_results(results: Iterable[Result], device: str) -> list[Result]:
     """Show results as they come: a ladder for each case, with bars against its baseline."""
     console = plain_console()
-    console.print(f"{device}: medians, with a cold L2 and every result checked", style="bold")
+    console.print(f"{device}: medians, with every result checked", style="bold")
     seen: list[Result] = []
     for result in results:
         if not seen or _ladder(seen[-1]) != _ladder(result):
             console.print(f"\n{result.case}, against {result.baseline}", style="bold")
         seen.append(result)
         bar = "#" * max(1, round(min(result.ratio, 1.25) * _BAR_WIDTH))
-        figures = f"{result.seconds * 1e3:>8.3f} ms {result.rate(result.seconds):>14}"
-        share = f"{result.ratio:>5.2f}× {result.rate(result.baseline_seconds):<13}"
+        figures = f"{result.seconds * 1e3:>8.3f} ms {result.rate(result.seconds):>16}"
+        share = f"{result.ratio:>5.2f}× {result.rate(result.baseline_seconds):<14} "
         console.print(Text.assemble(f"  {result.exercise:<21}{figures} {share}", (bar, "cyan")))
     return seen
 

@@ -1,12 +1,12 @@
 """The recorded timings, as tables and a picture."""
 
 import json
-from itertools import groupby
 
+from academy.course import load_course
 from academy.grading.bench import Result
 from academy.results import SHIPPED, load_results
 from academy.views import figures
-from generators.embedding import embed, table
+from generators.embedding import embed, table, text
 
 
 def _provenance() -> str:
@@ -16,18 +16,20 @@ def _provenance() -> str:
 
 
 def _tables(*, headline: bool) -> str:
-    parts = []
-    results = (result for result in load_results().results if result.headline == headline)
-    for baseline, rows in groupby(results, key=lambda result: result.baseline):
-        header = ["Exercise", "Size", "Time:", "Speed:", f"{baseline}:", "Ratio:"]
-        parts.append(table(header, map(_row, rows)))
+    parts, results = [], load_results().results
+    header = ["Exercise", "Size", "Time:", "Speed:", "Baseline", "Its speed:", "Ratio:"]
+    for module in load_course().modules:
+        names = {exercise.name for exercise in module.exercises}
+        if rows := [_row(r) for r in results if r.exercise in names and r.headline == headline]:
+            parts += [f"**{module.number} · {text(module.title)}**", table(header, rows)]
     return '<div class="timings" markdown>\n\n' + "\n\n".join(parts) + "\n\n</div>"
 
 
 def _row(result: Result) -> list[str]:
-    rates = map(result.rate, (result.seconds, result.baseline_seconds))
     time = f"{result.seconds * 1e3:#.3g}".rstrip(".")
-    return [f"`{result.exercise}`", result.case, f"{time} ms", *rates, f"{result.ratio:.2f}×"]
+    ours = [f"{time} ms", result.rate(result.seconds)]
+    theirs = [text(result.baseline), result.rate(result.baseline_seconds)]
+    return [f"`{result.exercise}`", text(result.case), *ours, *theirs, f"{result.ratio:.2f}×"]
 
 
 GENERATORS = {

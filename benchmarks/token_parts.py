@@ -85,6 +85,10 @@ def trace(engine: Engine, context: int, sampling: dict[str, Any]) -> dict[str, A
 def main() -> None:
     card = choose_backend("gpu").card
     assert card is not None
+    # The tracer starts on first use, so have it running before the engine builds its graphs.
+    torch.zeros(1, device="cuda")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]):
+        torch.zeros(1, device="cuda")
     weights = generate_weights(SMOLLM2_135M, np.random.default_rng(0))
     capacity = Capacity.for_sequences(1, SMOLLM2_135M.context, CHUNK)
     with open_engine(link_engine({}, card), card, weights, capacity) as engine:

@@ -78,8 +78,9 @@ void simulate(float* ring, float* spare, const float* power, float* trace, int*,
         }
     )
 
-    # 131 is prime, so it leaves steps over however many a graph holds.
-    cases = _cases((1, 1), (2, 2), (7, 3), (300, 40), (300, 40), (5, 131), (1025, 21), (70_001, 2))
+    # 131 is prime, so it leaves steps over however many a graph holds. Any graph that meets the
+    # budget is replayed in it, once with a ring that is longer than a block.
+    cases = _cases((1, 1), (2, 2), (7, 3), (300, 40), (300, 40), (5, 131), (1025, 131), (70_001, 2))
     debug_cases = _cases((1, 1), (7, 45))
     [budget_case] = _cases((256, 400))
     full_cases = _cases((4096, 4000), (1_100_003, 23))

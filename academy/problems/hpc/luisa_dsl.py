@@ -19,11 +19,13 @@ def _inked(
     strength: Array,
     beyond: Literal["edge", "constant", "wrap"] = "edge",
     weights: tuple[float, ...] = _LUMINANCE,
+    darkest: float = 1,
+    channels: int = 3,
 ) -> Array:
     light = np.pad(source[..., :3] @ weights, 1, mode=beyond)
     slope = np.hypot(light[1:-1, 2:] - light[1:-1, :-2], light[2:, 1:-1] - light[:-2, 1:-1])
     target = source.copy()
-    target[..., :3] *= 1 - np.minimum(strength * slope, 1)[..., None]
+    target[..., :channels] *= 1 - np.minimum(strength * slope, darkest)[..., None]
     return target
 
 
@@ -90,6 +92,8 @@ class LuisaDsl(LuisaProblem):
             "the luminance is the plain mean of red, green and blue": _inked(
                 source, strength, weights=(1 / 3,) * 3
             ),
+            "the darkness is not capped at 1": _inked(source, strength, darkest=np.inf),
+            "the alpha is darkened too": _inked(source, strength, channels=4),
             "the source is copied with no ink": source,
         }
         for description, value in slips.items():

@@ -104,8 +104,9 @@ void smooth(const float* host_in, float* host_out, float* device_in, float* devi
         }
     )
 
-    # With 20 or 37 samples, chunks can be shorter than the window.
-    cases = _cases(1, 2, 9, 20, 37, 1000, 1000, 4096, 70_001)
+    # With 20 or 37 samples, chunks can be shorter than the window. The last leaves a short
+    # chunk behind whole ones of any fixed size that can meet the budget.
+    cases = _cases(1, 2, 9, 20, 37, 1000, 1000, 4096, 300_007)
     debug_cases = _cases(1, 37, 1000)
     # Long enough for chunks of a fixed size, up to 1 MB, to number four.
     budget_case = Case({"n": 1 << 20})

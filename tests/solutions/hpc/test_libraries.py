@@ -43,6 +43,10 @@ GRID_STRIDE = {
     "index = first + step * kThreads": "index = first + step * gridDim.x * kThreads",
     "reduce<<<blocks,": "reduce<<<1024 + 0 * blocks,",
 }
+ONE_BLOCK_IN_THE_GRAPH = {
+    "kStepsPerGraph = 20": "kStepsPerGraph = 50",
+    "ceil_div(n, kThreads)": "ceil_div(count == kStepsPerGraph ? min(n, 1024) : n, kThreads)",
+}
 STREAM_PER_CHUNK = """
 void smooth(const float* host_in, float* host_out, float* device_in, float* device_out, int n,
             cudaStream_t stream) {
@@ -87,6 +91,7 @@ def failed(verdict):
             {"kStepsPerGraph = 20": "kStepsPerGraph = 5", "% 2 == 0);": "> 0);"},
             "ring[",
         ),
+        ("cuda-graphs", ONE_BLOCK_IN_THE_GRAPH, "n=1025"),
         ("cuda-graphs", {"  enqueue_steps(steps % kStepsPerGraph);\n": ""}, "no kernel"),
     ],
 )
@@ -117,6 +122,12 @@ def test_a_missing_wait_is_a_race(name, line, arrays, tmp_path):
     assert races, explain(verdict)
     assert arrays in races[0].message, explain(verdict)
     assert races[0].line, explain(verdict)
+
+
+def test_a_last_chunk_as_long_as_the_others_is_caught(tmp_path):
+    edits = {"ceil_div(n, kChunks)": "1 << 18", "min(chunk, n - begin)": "min(chunk, n)"}
+    verdict = grade("streams", edits, tmp_path)
+    assert "n=300007" in verdict.check("correctness").message, explain(verdict)
 
 
 def test_a_chunk_that_does_not_wait_for_its_neighbour_races(tmp_path):

@@ -66,12 +66,22 @@ def test_luisas_error_names_the_learners_line(tmp_path):
             "clamp the position",
         ),
         (replaced(SOLUTION, {"colour.w))": "1.0))"}), "correctness", "target[0][0][3] is 1"),
+        (replaced(SOLUTION, {"= min(": "= (", ", 1.0)": ")"}), "correctness", "not capped"),
         (INLINE, "correctness", "calls no Callable"),
         (replaced(SOLUTION, {"@func\ndef ink": "def ink"}), "build", "marked with `@func`"),
         ("import os\nos._exit(0)", "build", "exited with status 0"),
         ("\n1 / 0", "build", "line 2"),
     ],
-    ids=["stub", "unclamped", "opaque", "no-callable", "plain-python", "exits", "raises"],
+    ids=[
+        "stub",
+        "unclamped",
+        "opaque",
+        "uncapped",
+        "no-callable",
+        "plain-python",
+        "exits",
+        "raises",
+    ],
 )
 def test_a_mistake_fails(text, check, words, tmp_path):
     verdict = grade(text, tmp_path)

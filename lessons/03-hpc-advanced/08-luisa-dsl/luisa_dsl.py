@@ -6,7 +6,7 @@ green, blue and alpha. The Kernel `ink` is dispatched with one thread for each p
     L        = 0.2126 red + 0.7152 green + 0.0722 blue; outside the image, that of the nearest pixel
     across   = L(x + 1, y) - L(x - 1, y)
     down     = L(x, y + 1) - L(x, y - 1)
-    darkness = min(strength * sqrt(across * across + down * down), 1)
+    darkness = min(strength * sqrt(across * across + down * down), 1.0)
     target   = the source's red, green and blue times (1 - darkness), with its alpha unchanged
 
 Graded: the image matches NumPy's, and the Kernel calls a Callable of yours.

@@ -92,18 +92,20 @@ class Sandbox:
         The command is over, so this is also when the folders that it wrote are made safe to read.
         """
         for folder in self.writable:
-            _keep_plain_files(folder)
+            _sweep(folder, keep_plain_files=True)
+        # What it left would count against the next command, which may be the compiler.
+        _sweep(self.scratch, keep_plain_files=False)
         return 128 - status if self.isolated and status > 128 else status
 
 
-def _keep_plain_files(folder: Path) -> None:
+def _sweep(folder: Path, *, keep_plain_files: bool) -> None:
     """Outside the sandbox a link would lead the grader to any file, and a pipe would hang it."""
     folder.chmod(0o700)
     for path in folder.iterdir():
         mode = path.lstat().st_mode
         if stat.S_ISDIR(mode):
-            _keep_plain_files(path)
-        elif not stat.S_ISREG(mode):
+            _sweep(path, keep_plain_files=keep_plain_files)
+        elif not (keep_plain_files and stat.S_ISREG(mode)):
             path.unlink()
 
 
@@ -131,7 +133,7 @@ def visible_paths() -> list[Path]:
 
     python = (sys.prefix, sys.base_prefix, *site.getsitepackages(), site.getusersitepackages())
     compilers = (find_compiler().root, find_host_compiler().path.resolve().parents[1])
-    return sorted(set(map(Path, (*_SYSTEM, *python, *compilers, _PACKAGE, include_dir()))))
+    return sorted({*map(Path, (*_SYSTEM, *python)), *compilers, _PACKAGE, include_dir()})
 
 
 def why_no_sandbox(scratch: Path) -> str | None:

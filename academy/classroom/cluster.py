@@ -1,5 +1,8 @@
 """Running jobs on dask.distributed: on this machine, or on a cluster that is there already."""
 
+# Much of Dask has no annotations.
+# mypy: allow-untyped-calls
+
 import logging
 import os
 import subprocess

@@ -70,7 +70,7 @@ def _cautions(course: Course, exercises: list[Exercise], code: set[Path]) -> Ite
             f"It gives away the solutions to {names}, on which other lessons in it build. "
             "To keep them back, set those in a later edition."
         )
-    parts = [exercise.name for exercise in exercises if exercise.name in PARTS]
+    parts = _parts(exercises)
     if _ENGINE in parts and len(parts) > 1:
         yield (
             f"Students cannot grade {_ENGINE} in it: that links the solutions to the module's "
@@ -78,14 +78,16 @@ def _cautions(course: Course, exercises: list[Exercise], code: set[Path]) -> Ite
         )
 
 
+def _parts(exercises: list[Exercise]) -> list[str]:
+    return [exercise.name for exercise in exercises if exercise.name in PARTS]
+
+
 def _code_for(exercises: list[Exercise]) -> set[Path]:
     """All that their answers may include, or are linked with."""
     uses = {"cuda_academy", *(use for exercise in exercises for use in exercise.uses)}
     code = [file for _, file in files_under(include_dir(), *sorted(uses))]
-    withheld: set[Path] = set()
-    if _ENGINE in (exercise.name for exercise in exercises):
-        withheld = {e.solution for e in exercises if e.name in PARTS}
-        code += set(reference_file(_ENGINE).parent.glob("*.cu")) - withheld
+    if _parts(exercises) == [_ENGINE]:
+        code += set(reference_file(_ENGINE).parent.glob("*.cu")) - {reference_file(_ENGINE)}
     for file in code:
-        code += set(shipped_headers(file.read_bytes())) - set(code) - withheld
+        code += set(shipped_headers(file.read_bytes())) - set(code)
     return set(code)

@@ -67,7 +67,8 @@ def _names(code: str) -> tuple[set[str], set[str]]:
     except SyntaxError:
         # An instructor's cell may have blanks to fill in.
         return set(), set()
-    used, defined = set(), set()
+    used: set[str] = set()
+    defined: set[str] = set()
     for statement in statements:
         nodes = list(ast.walk(statement))
         names = [node for node in nodes if isinstance(node, ast.Name)]

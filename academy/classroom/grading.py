@@ -111,9 +111,9 @@ class ClassGrader:
         )
 
     def _mark(self, item: Item, sources: Sources) -> Mark:
-        changed = {"trouble": "The file changed while the class was graded. Grade it again."}
-        result = self._book.get(self._key(item, sources)) or changed
+        changed = "The file changed while the class was graded. Grade it again."
+        result = self._book.get(self._key(item, sources)) or {}
         if "verdict" not in result:
-            return mark_without_verdict(item, "skipped", result["trouble"])
+            return mark_without_verdict(item, "skipped", result.get("trouble", changed))
         texts = {name: as_text(content) for name, content in sources.items()}
         return mark_of(item, Verdict.from_json(result["verdict"]), texts)

@@ -81,13 +81,13 @@ def write_reports(
         for student, marks in marked:
             summary.add(student, marks)
             for mark in marks:
-                row = [student, mark.item.exercise.name, mark.status, mark.score, mark.message]
-                grades.writerow(map(_cell, row))
+                row = (student, mark.item.exercise.name, mark.status, mark.score, mark.message)
+                grades.writerow(_cells(*row))
             pages.add(page := f"feedback/{page_name(student)}")
             total = summary.totals[student]
             possible = round(sum(mark.item.worth for mark in marks), 2)
             unscored = sum(mark.score is None for mark in marks)
-            totals.writerow(map(_cell, [student, total, possible, unscored, page]))
+            totals.writerow(_cells(student, total, possible, unscored, page))
             junit.write(_test_suite(student, marks) + "\n")
             facts = {"student": student, "marks": marks, "total": total, "possible": possible}
             _write_page(out / page, "feedback", title=assignment.title, seed=seed, **facts)
@@ -111,6 +111,10 @@ def _findings_of(mark: Mark) -> set[str]:
     kinds = {finding.kind for finding in mark.verdict.findings if finding.severity == "error"}
     failed = [c.name for c in mark.verdict.checks if c.status == "failed" and c.name != "safety"]
     return kinds | {f"fails {name}" for name in failed}
+
+
+def _cells(*values: str | float | None) -> list[str]:
+    return list(map(_cell, values))
 
 
 def _cell(value: str | float | None) -> str:

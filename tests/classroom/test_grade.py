@@ -133,6 +133,7 @@ def test_each_limit_stops_its_hand_in(cli, home):
     assert cli(*GRADE, NAME).exit_code == 0
     for words, row in grades(home / "out").items():
         assert (row["status"], words in row["message"]) == ("failed", True), row
+        assert row["message"].startswith("build" if "nvcc" in words else "correctness"), row
 
 
 @needs_sandbox

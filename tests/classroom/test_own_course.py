@@ -91,7 +91,7 @@ def test_an_edition_holds_what_the_engine_links_or_says_that_it_cannot(cli, home
     assert files == {reference_file(part).name for part in ("gemm", *PARTS[:-1])}
     assert all(part in output for part in PARTS[:-1])
     output, files = export("gemv", "engine")
-    assert ("cannot grade engine" in output, "gemv.cu" in files) == (True, False)
+    assert ("cannot grade engine" in output, files) == (True, set())
     assert export("gemv")[1] == set()
 
 

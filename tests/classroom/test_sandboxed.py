@@ -52,6 +52,7 @@ def test_only_plain_files_are_left_for_the_grader_to_read(tmp_path):
     sandbox = Sandbox(tmp_path / "tmp", writable=[folder.parent])
     assert run_shell(sandbox, script).split() == ["link", "pipe", "x"]
     assert [path.name for path in folder.iterdir()] == ["x"]
+    assert not (tmp_path / "tmp/x").exists()
 
 
 @pytest.mark.slow

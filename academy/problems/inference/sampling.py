@@ -113,7 +113,8 @@ def _draw_logits(case: Case, rng: np.random.Generator) -> Array:
         logits = np.minimum(np.round(logits), np.round(logits.max(axis=1, keepdims=True)) - 2)
     if case.variant == _GREEDY:
         # However a row is shared out, the thread with the first of its ties has later ones too.
-        logits[0, vocabulary // 9 :] = logits.max() + 1
+        for row, start in zip(logits, (1, vocabulary // 9), strict=False):
+            row[start:] = row.max() + 1
     if case.variant == _MASKED:
         logits[:, :-1][rng.random((sequences, vocabulary - 1)) < 0.8] = -np.inf
         logits[:, :40] = -np.inf

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "hpc/hopper/tensor_map.cuh"
+#include "tensorcraft/core/launch.hpp"
 
 namespace hpc {
 
@@ -39,24 +40,18 @@ template <typename T>
 class AlignedRows {
  public:
   AlignedRows(T* matrix, int rows, int cols, cudaStream_t stream)
-      : matrix_(matrix), rows_(rows), cols_(cols), pitch_(cols), stream_(stream) {
-    if ((reinterpret_cast<uintptr_t>(matrix) | pitch_bytes()) % kTmaAlignment == 0) return;
-    constexpr int kLine = 128 / sizeof(T);
-    pitch_ = static_cast<size_t>(cuda_academy::ceil_div(cols, kLine)) * kLine;
-    keep_freed_memory();
-    CUDA_CHECK(cudaMallocAsync(&padded_, rows * pitch_bytes(), stream));
-    if constexpr (std::is_const_v<T>) copy(matrix_, cols_, padded_, pitch_);
+      : matrix_(matrix),
+        rows_(rows),
+        cols_(cols),
+        pitch_(fits(matrix, cols) ? cols : whole_lines(cols)),
+        stream_(stream),
+        padded_(fits(matrix, cols) ? 0 : rows * pitch_, stream) {
+    if constexpr (std::is_const_v<T>) {
+      if (padded_.data()) copy(matrix_, cols_, padded_.data(), pitch_);
+    }
   }
 
-  // Unchecked, because a destructor must not throw.
-  ~AlignedRows() {
-    if (padded_) cudaFreeAsync(padded_, stream_);
-  }
-
-  AlignedRows(const AlignedRows&) = delete;
-  AlignedRows& operator=(const AlignedRows&) = delete;
-
-  T* data() const { return padded_ ? padded_ : matrix_; }
+  T* data() const { return padded_.data() ? padded_.data() : matrix_; }
   XY size() const { return {cols_, rows_}; }
   size_t pitch_bytes() const { return pitch_ * sizeof(T); }
 
@@ -68,21 +63,19 @@ class AlignedRows {
   }
 
   void write_back() const {
-    if (padded_) copy(padded_, pitch_, matrix_, cols_);
+    if (padded_.data()) copy(padded_.data(), pitch_, matrix_, cols_);
   }
 
  private:
   using Element = std::remove_const_t<T>;
 
-  // By default the device's pool hands its memory back at every synchronisation, and fetching it
-  // again takes longer than the product does.
-  static void keep_freed_memory() {
-    int device;
-    cudaMemPool_t pool;
-    uint64_t everything = UINT64_MAX;
-    CUDA_CHECK(cudaGetDevice(&device));
-    CUDA_CHECK(cudaDeviceGetMemPool(&pool, device));
-    CUDA_CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &everything));
+  static bool fits(T* matrix, int cols) {
+    return (reinterpret_cast<uintptr_t>(matrix) | cols * sizeof(T)) % kTmaAlignment == 0;
+  }
+
+  static size_t whole_lines(int cols) {
+    constexpr int kLine = 128 / sizeof(T);
+    return static_cast<size_t>(cuda_academy::ceil_div(cols, kLine)) * kLine;
   }
 
   void copy(const Element* from, size_t from_pitch, Element* to, size_t to_pitch) const {
@@ -92,11 +85,11 @@ class AlignedRows {
   }
 
   T* matrix_;
-  Element* padded_ = nullptr;
   int rows_;
   int cols_;
   size_t pitch_;
   cudaStream_t stream_;
+  tensorcraft::StreamScratch<Element> padded_;
 };
 
 }  // namespace hpc

@@ -10,8 +10,10 @@ def academy_command(*arguments: str, workspace: Path | None = None) -> str:
     """A command line that runs this installation from the user's shell.
 
     After `make grade` the virtual environment is not active, so a bare `academy` would not be
-    found. `workspace` is named only where the command would not find it alone.
+    found. `workspace` is named only where the command would not find it alone, and
+    with it goes an instructor's own course.
     """
+    from academy.course.content import own_course_dir
     from academy.course.workspace import default_root
 
     script = Path(sys.executable).with_name("academy")
@@ -21,15 +23,18 @@ def academy_command(*arguments: str, workspace: Path | None = None) -> str:
     words += arguments
     if workspace is not None and workspace.resolve() != default_root().resolve():
         words += ["--workspace", short_path(workspace)]
+    if workspace is not None and (course := own_course_dir()):
+        words += ["--course", short_path(course)]
     return shlex.join(words)
 
 
 def lab_command(name: str, workspace: Path) -> str:
     """A command line that opens a notebook. Only `make lab` installs JupyterLab on the way."""
+    from academy.course.content import own_course_dir
     from academy.course.workspace import default_root
 
     by_make = Path(sys.prefix) == Path.cwd() / ".venv" and Path("tools/setup_venv.py").exists()
-    if by_make and workspace.resolve() == default_root().resolve():
+    if by_make and not own_course_dir() and workspace.resolve() == default_root().resolve():
         return shlex.join(["make", "lab", f"EXERCISE={name}"])
     return academy_command("lab", name, workspace=workspace)
 

@@ -87,15 +87,15 @@ class Sandbox:
         )
 
     def status(self, status: int) -> int:
-        """As Popen would give it for the command itself: negative for a signal.
+        """As Popen would give it for the command itself: negative for a signal."""
+        return 128 - status if self.isolated and status > 128 else status
 
-        The command is over, so this is also when the folders that it wrote are made safe to read.
-        """
+    def clean_up(self) -> None:
+        """Once a command is over, make the folders that it wrote safe to read."""
         for folder in self.writable:
             _sweep(folder, keep_plain_files=True)
         # What it left would count against the next command, which may be the compiler.
         _sweep(self.scratch, keep_plain_files=False)
-        return 128 - status if self.isolated and status > 128 else status
 
 
 def _sweep(folder: Path, *, keep_plain_files: bool) -> None:

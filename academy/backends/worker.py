@@ -180,6 +180,7 @@ class Worker:
         status = self._process.wait()
         self._watchdog.join()
         if self._sandbox:
+            self._sandbox.clean_up()
             status = self._sandbox.status(status)
         elif status == -signal.SIGINT:
             # Ctrl-C reached the worker first. That is no verdict on the user's code.

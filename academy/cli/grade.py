@@ -65,7 +65,7 @@ def grade(
         raise AcademyError("With --file, name the one exercise that the file answers.")
     show_notice(choose_backend(backend).notice)
     if file or solutions:
-        files = {exercise: file or exercise.solution for exercise in exercises}
+        files = {exercise: file or exercise.require_solution() for exercise in exercises}
         pending = grade_files(files, backend=backend, seed=seed)
     else:
         space = Workspace(workspace)

@@ -109,7 +109,7 @@ def _run(
     if arguments:
         raise AcademyError(f"Arguments go with a FILE.cu. Profile {target} without them.")
     if file or solutions:
-        return profile_exercise(exercise, file or exercise.solution)
+        return profile_exercise(exercise, file or exercise.require_solution())
     space = Workspace(workspace)
     space.init(course)
     return profile_exercise(exercise, space.file(exercise))

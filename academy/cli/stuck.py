@@ -35,9 +35,7 @@ def solution(
     space = Workspace(workspace)
     exercise = _named_or_next(name, space)
     answer = space.file(exercise)
-    if not exercise.solution.exists():
-        raise AcademyError(f"This edition has no solution to {exercise.name}. Try `academy hint`.")
-    show_solution(answer if answer.exists() else exercise.stub, exercise.solution)
+    show_solution(answer if answer.exists() else exercise.stub, exercise.require_solution())
 
 
 def _named_or_next(name: str | None, workspace: "Workspace") -> "Exercise":

@@ -46,6 +46,11 @@ class Exercise:
     hidden_cases: tuple[tuple[tuple[str, float], ...], ...] = ()
     """An assignment's further cases: how each differs from the problem's budget case."""
 
+    def require_solution(self) -> Path:
+        if not self.solution.exists():
+            raise AcademyError(f"This edition has no solution to {self.name}.")
+        return self.solution
+
 
 @dataclass(frozen=True)
 class Module:

@@ -91,7 +91,7 @@ def to_json(results: Sequence[Result], card: Card) -> dict[str, Any]:
 
 def _build(exercise: Exercise, card: Card) -> Path:
     try:
-        return Answer(exercise, exercise.solution).build_for_card(card).path
+        return Answer(exercise, exercise.require_solution()).build_for_card(card).path
     except CompileError as error:
         raise SolutionError(f"{exercise.name} does not build:\n{error.log}") from error
 

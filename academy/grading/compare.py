@@ -78,7 +78,10 @@ def _same_bits(left: Array, right: Array) -> Array:
 def _first(mismatch: Mismatch) -> str:
     index = np.unravel_index(np.argmax(mismatch.wrong), mismatch.wrong.shape)
     element = mismatch.name + "".join(f"[{i}]" for i in index)
-    return f"{element} is {mismatch.got[index]:.8g}, expected {mismatch.expected[index]:.8g}"
+    # An int has up to ten digits, and arrives here as a float64.
+    digits = 10 if mismatch.got.dtype == np.float64 else 8
+    got, expected = (f"{array[index]:.{digits}g}" for array in (mismatch.got, mismatch.expected))
+    return f"{element} is {got}, expected {expected}"
 
 
 def _where(wrong: Array) -> str | None:

@@ -28,7 +28,13 @@ class Desk:
         """The learner's file, or one of the two that ship."""
         if solution and stub:
             raise AcademyError("Give solution=True or stub=True, not both.")
-        return self.exercise.solution if solution else self.exercise.stub if stub else self.answer()
+        return (
+            self.exercise.require_solution()
+            if solution
+            else self.exercise.stub
+            if stub
+            else self.answer()
+        )
 
     def is_todo(self) -> bool:
         return self.workspace.is_untouched(self.exercise) and not self.exercise.solved

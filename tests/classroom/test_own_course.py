@@ -43,6 +43,7 @@ def test_own_exercises_follow_the_shipped_ones_only_when_asked_for(cli, own):
     listed = cli("list", "--course", "my course").output
     assert listed.index("first-kernel") < listed.index("saxpy") < listed.index("row-sums")
     assert "saxpy" not in cli("list").output
+    assert "--course 'my course'" in cli("init", "--course", "my course").output
 
 
 @pytest.mark.parametrize("name", ["saxpy", "softmax", "sgemm", "Row Sums", "../x", "2d"])

@@ -2,13 +2,12 @@
 
 import functools
 import importlib
-import inspect
 import runpy
 from pathlib import Path
 
 from academy.course.content import own_course_dir
 from academy.errors import AcademyError
-from academy.problems.base import Problem
+from academy.problems.base import KernelProblem, Problem, ProgramProblem
 from academy.problems.gemm import Hgemm, Sgemm
 from academy.problems.matvec import Matvec
 from academy.problems.scale_shift import ScaleShift
@@ -46,9 +45,9 @@ def _load(file: Path, name: str) -> Problem:
         except Exception as error:
             raise AcademyError(f"{file} does not load: {type(error).__name__}: {error}") from error
     for class_ in namespace.values():
-        if inspect.isclass(class_) and vars(class_).get("name") == name:
-            if inspect.isabstract(class_):
-                lacking = ", ".join(sorted(class_.__abstractmethods__))
+        is_problem = isinstance(class_, type) and issubclass(class_, KernelProblem | ProgramProblem)
+        if is_problem and vars(class_).get("name") == name:
+            if lacking := ", ".join(sorted(class_.__abstractmethods__)):
                 raise AcademyError(f"{file}: {class_.__name__} must define {lacking}.")
             problem: Problem = class_()
             return problem

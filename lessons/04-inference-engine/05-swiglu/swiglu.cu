@@ -15,7 +15,7 @@
 //   launches                                                  at most 2
 //   global bytes moved, over the fewest possible              at most 1.7
 
-#include "mini_inference/kernel_tools.hpp"
+#include "mini_inference/kernel_tools.hpp"  // With it, __float2bfloat16 rounds one value.
 
 namespace mini_inference {
 

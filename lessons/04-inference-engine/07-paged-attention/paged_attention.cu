@@ -23,6 +23,7 @@
 
 #include "tensorcraft/core/convert.hpp"           // to_float, from_float
 #include "tensorcraft/core/launch.hpp"            // ceil_div, kWarpSize, kFullMask
+#include "tensorcraft/kernels/reduce/block.hpp"   // warp_reduce
 #include "tensorcraft/memory/aligned_vector.hpp"  // AlignedVector
 
 namespace tensorcraft::kernels {

@@ -18,7 +18,8 @@
 
 #include <cmath>
 
-#include "mini_inference/kernel_tools.hpp"  // Sampling is in parts.hpp.
+#include "mini_inference/kernel_tools.hpp"       // Sampling is in parts.hpp.
+#include "tensorcraft/kernels/reduce/block.hpp"  // block_reduce
 
 namespace mini_inference {
 

@@ -7,8 +7,9 @@
 //     parts.hpp   the functions to call. Write no kernel here.
 //
 //   Both methods leave each request's logits in state_.logits and its token in `next`, and return
-//   when that is done. The layers' matrices may be int8, but the head never is. Do not give
-//   `dequantized` to gemv, swiglu or batched_gemv: they may start on their weights early.
+//   when that is done. The layers' matrices may be int8, but the head never is. `dequantize`
+//   widens one into state_.dequantized, for `gemm`. Give that array to no other part: those may
+//   start on their weights before the previous kernel has ended.
 //
 // Graded on a tiny generated model, with the reference parts: the right logits, while sequences of
 // different lengths join and leave, with no memory fault and no race. For a prompt and 40 tokens:

@@ -135,3 +135,10 @@ def test_a_slip_fails(slip, tmp_path):
     verdict = grade_text(name, replaced(text, edits), tmp_path)
     failed = {each.name: each.message for each in verdict.checks if each.status == "failed"}
     assert words in failed.get(check, ""), explain(verdict)
+
+
+def test_the_batched_solution_is_right_without_tensor_cores(tmp_path):
+    """The simulator is an A100, so it would never take the path that a T4 does."""
+    text = replaced(solution_text("batched-decode"), {"__CUDA_ARCH__ >= 800": "0"})
+    verdict = grade_text("batched-decode", text, tmp_path)
+    assert verdict.status == "passed", explain(verdict)

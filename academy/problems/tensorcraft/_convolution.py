@@ -23,6 +23,8 @@ from academy.problems.baselines import import_torch, torch_baseline, torch_view
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
 
 NO_BIAS = "bias is null"
+#: Enough for a block of 1024 threads to walk through thousands of channels for a few outputs.
+SPARE_INSTRUCTIONS = 20_000_000
 
 Pair: TypeAlias = tuple[int, int]
 Border: TypeAlias = Literal["constant", "edge"]
@@ -76,6 +78,7 @@ class Convolution(KernelProblem):
 
     has_bias: bool
     baseline_name = "cuDNN"
+    spare_instructions = SPARE_INSTRUCTIONS
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n, c, h, w, k, r, s, *_ = case.sizes.values()
@@ -157,10 +160,13 @@ GEOMETRY_CASES = (
     conv_case(1, 2, 17, 19, 2, 2, 2, 1, 3),
     conv_case(3, 2, 7, 5, 2, 7, 5, 1, 0),
     conv_case(1, 3, 23, 21, 4, 7, 7, 2, 3),
+    # The largest filter that the exercises allow.
+    conv_case(1, 1, 33, 31, 2, 15, 15, 4, 5),
+    # More channels than shared memory holds the weights of, for three filters or more.
+    conv_case(1, 4099, 1, 2, 3, 1, 1, 1, 0),
     # One size at a time past a block's 1024 threads.
     conv_case(1, 1, 2, 1031, 2, 2, 3, 1, 0),
     conv_case(1, 1, 1031, 2, 2, 3, 1, 1, 0),
-    conv_case(1, 1031, 1, 2, 2, 1, 1, 1, 0),
     conv_case(1, 1, 2, 1, 1031, 1, 1, 1, 0),
     conv_case(1031, 1, 1, 2, 1, 1, 1, 1, 0),
 )

@@ -7,6 +7,16 @@ from academy.problems.base import Array, Buffer, Expected
 EXACT = np.zeros(())
 
 
+def misalignments(pointers: int) -> list[tuple[int, ...]]:
+    """Offsets that put each pointer alone one and two elements off a vector, and then all alike."""
+    alone = [
+        tuple(offset * (pointer == chosen) for pointer in range(pointers))
+        for chosen in range(pointers)
+        for offset in (1, 2)
+    ]
+    return [*alone, (3,) * pointers]
+
+
 def padded(buffer: Buffer, offset: float) -> Buffer:
     """The zeros in front show whether an answer rounds its pointer down to a boundary."""
     partly_written = offset and buffer.role == "out"

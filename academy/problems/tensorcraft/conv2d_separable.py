@@ -20,6 +20,7 @@ from academy.problems.baselines import import_torch, torch_baseline, torch_view
 from academy.problems.tensorcraft._convolution import (
     GEOMETRY_CASES,
     NO_BIAS,
+    SPARE_INSTRUCTIONS,
     WINDOW_SIZES,
     conv_case,
     filter_tolerance,
@@ -109,6 +110,7 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, const float* academy_1, con
     fixed_sizes = WINDOW_SIZES
     bench_cases = (full_cases[0], conv_case(32, 32, 112, 112, 64, 3, 3, 2, 1, variant=NO_BIAS))
     baseline_name = "PyTorch"
+    spare_instructions = SPARE_INSTRUCTIONS
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         (n, c, h, w, k, r, s, *_), (p, q) = case.sizes.values(), output_plane(case)

@@ -81,6 +81,8 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, const int* academy_1, const
         sparse_case(517, 1031, 5003, SKEWED),
         # More columns than one block can scan, most of them empty.
         sparse_case(19, 9001, 700),
+        # More rows than a grid has in y, or than 16 bits can number.
+        sparse_case(70_001, 53, 900),
     )
     debug_cases = (sparse_case(1, 1, 1), sparse_case(67, 301, 700, SKEWED))
     budget_case = sparse_case(256, 512, 4096)

@@ -14,7 +14,7 @@ from academy.problems.base import (
     KernelProblem,
     Mistake,
 )
-from academy.problems.tensorcraft._offsets import expected_after, padded
+from academy.problems.tensorcraft._offsets import expected_after, misalignments, padded
 from academy.problems.values import as_float64, poisoned, signed
 
 _WRAPPER = """
@@ -52,8 +52,7 @@ void launch_elementwise(const T* input, T* output, size_t n, Func func, cudaStre
         *debug_cases,
         *map(_case, (2, 3, 4, 7, 1024, 4097)),
         _case(4097, above=0.75),
-        # Each pointer is misaligned alone, then both alike, then both by half a vector.
-        *(_case(2052, *offsets) for offsets in [(1, 0), (0, 1), (3, 3), (2, 2)]),
+        *(_case(2052, *offsets) for offsets in misalignments(2)),
         _case(2, 1, 1),
         # Past what 4096 blocks of 256 threads cover in one step, with and without vectors.
         _case(1_100_003, 1, 0),

@@ -66,7 +66,8 @@ void histogram(const uint8_t* input, unsigned* counts, size_t n, cudaStream_t st
         _case(40_009, _SKEWED),
         # More of one value than a 16-bit counter holds.
         _case(70_001, _CONSTANT),
-        _case(1_100_003),
+        # Past what a full card's threads cover in one step of 16 bytes.
+        _case(3_700_003),
     )
     budget_case = _case(1 << 21)
     full_cases = (_case(1 << 27), _case(50_000_017, _SKEWED, offset=5))

@@ -80,6 +80,8 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, float* academy_1, const flo
         # Windows that are wholly in the padding, and a filter that is larger than the image.
         _case(1, 2, 5, 6, 2, 2, 1, 2, 3, 4),
         _case(3, 2, 3, 2, 7, 5, 1, 1, 3, 2),
+        # The largest window that the exercise allows.
+        _case(1, 1, 21, 19, 15, 15, 5, 4, 3, 5),
         # One size at a time past a block's 1024 threads.
         _case(1, 1, 2, 1031, 2, 3, 1, 1, 0, 1),
         _case(1, 1, 1031, 2, 3, 1, 1, 1, 1, 0),

@@ -6,7 +6,7 @@ import numpy as np
 from ml_dtypes import float8_e4m3fn
 
 from academy.problems.base import Arguments, Array, Buffer, Case, Expected, KernelProblem, Mistake
-from academy.problems.tensorcraft._offsets import expected_after, padded
+from academy.problems.tensorcraft._offsets import expected_after, misalignments, padded
 from academy.problems.values import as_float64, poisoned
 
 _TIES, _HUGE = "exact ties", "huge and infinite values"
@@ -36,7 +36,7 @@ def _case(
     *,
     scale: float = 0.03,
     zero_point: int = 5,
-    offsets: tuple[int, int] = (0, 0),
+    offsets: tuple[int, ...] = (0, 0),
 ) -> Case:
     placed = dict(zip(("input_offset", "output_offset"), offsets, strict=True))
     return Case({"n": n}, {"scale": scale, "zero_point": zero_point, **placed}, variant)
@@ -75,8 +75,9 @@ void quantize_fp8(const T* input, __nv_fp8_e4m3* output, float scale, size_t n,
         _case(1031, _HUGE, zero_point=127),
         _case(1031, _HUGE, zero_point=-128),
         _case(4099, zero_point=0),
-        *(_case(2052, offsets=offsets) for offsets in [(1, 0), (0, 1), (2, 2), (0, 4)]),
-        _case(300_007),
+        *(_case(2052, offsets=offsets) for offsets in [*misalignments(2), (0, 4), (0, 8)]),
+        # Past what 4096 blocks of 256 threads cover in one step of vectors.
+        _case(4_300_003),
     )
     budget_case = _case(32_768)
     full_cases = (_case(1 << 25), _case(5_000_011, _HUGE, offsets=(1, 2)))

@@ -35,7 +35,8 @@ def _case(m: int, k: int, n: int, nnz: int, variant: str = UNIFORM) -> Case:
 
 def _product(a: Csr, b: Array) -> Array:
     c, values = np.zeros((len(a.lengths), b.shape[1])), a.values.astype(np.float64)
-    for row, (begin, end) in enumerate(zip(a.row_ptrs, a.row_ptrs[1:], strict=False)):
+    for row in np.flatnonzero(a.lengths):
+        begin, end = a.row_ptrs[row : row + 2]
         c[row] = values[begin:end] @ b[a.col_indices[begin:end]]
     return c
 
@@ -67,6 +68,8 @@ void launch_spmm_csr(const T* A_values, const int* A_col_indices, const int* A_r
         _case(1031, 9, 3, 2100),
         _case(3, 5, 1031, 8),
         _case(5, 1501, 8, 1300, HUGE_ROW),
+        # More rows than a grid has in y, and more columns than 16 bits can number.
+        _case(70_001, 66_001, 1, 2003),
     )
     debug_cases = (_case(1, 1, 1, 1), _case(19, 43, 7, 90, SKEWED), _case(5, 67, 36, 170))
     budget_case = _case(128, 256, 128, 2048)

@@ -60,8 +60,8 @@ void launch_spmv_csr(const T* values, const int* col_indices, const int* row_ptr
         sparse_case(9, 20011, 19001, HUGE_ROW),
         sparse_case(1301, 97, 1500, EMPTY_ROWS),
         sparse_case(1031, 2053, 9001, SKEWED),
-        # More rows than a card has warps.
-        sparse_case(9001, 301, 20011),
+        # More rows than a grid has in y, and more columns than 16 bits can number.
+        sparse_case(70_001, 66_001, 20011),
     )
     debug_cases = (sparse_case(1, 1, 1), sparse_case(67, 301, 900, SKEWED))
     # So many columns that nearly every entry needs a sector of x to itself.

@@ -69,6 +69,8 @@ static void academy_drive(const float* input, float* cloned, float* filled, size
     d = std::move(c);
     academy_expect(has_matrix(d), "after `d = std::move(c)`, d lacks memory, size or shape");
     academy_expect(c.data() != d.data(), "after `d = std::move(c)`, both own the same memory");
+    academy_expect(c.data() != nullptr || c.size() == 0,
+                   "after `d = std::move(c)`, c has a null pointer, so its size must be 0");
     AcademyTensor& d_again = d;
     d = std::move(d_again);
     academy_expect(has_matrix(d), "after `d = std::move(d)`, d has lost its memory, size or shape");

@@ -1,8 +1,8 @@
 // tensor: finish a class that owns an array in device memory. There is no kernel to write.
 //
 //   The grader makes, moves, clones and drops Tensor<float>s, as a user of your library would.
-//   An axis may have length 0. A tensor that another was constructed from, by a move, has a null
-//   pointer and size 0. `t = std::move(t)` leaves t as it was. An allocation that fails throws.
+//   An axis may have length 0. Leave a tensor that is moved from with a null pointer and size 0,
+//   except that `t = std::move(t)` leaves t as it was. An allocation that fails throws.
 //
 // Graded: the right values, shapes and errors, with nothing freed twice or used after it is freed.
 //

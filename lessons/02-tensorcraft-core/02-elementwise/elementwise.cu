@@ -1,7 +1,7 @@
 // elementwise: output[i] = func(input[i]) for every i below n, for any functor.
 //
-//   The grader takes T = float and a functor of its own. n is at least 1. Either pointer may be
-//   a slice of a larger array, and so a multiple of sizeof(T) only: `input_offset=1` in a report
+//   The grader takes T = float and a functor of its own. n is from 1 to 2^30. Either pointer may
+//   be a slice of a larger array, and so a multiple of sizeof(T) only: `input_offset=1` in a report
 //   means input[1:]. Launch on `stream`.
 //
 // Graded: the right answer at every size and alignment, with no memory fault and no race. On a GPU,

@@ -1,8 +1,8 @@
 // transpose: output[col][row] = input[row][col].
 //
 //   input is rows x cols and output is cols x rows: row-major, in separate device memory. Each size
-//   is from 1 to a million, and need not be a multiple of anything. The grader takes T = float.
-//   Launch on `stream`.
+//   is from 1 to a million, and need not be a multiple of anything. There are at most 2^30
+//   elements. The grader takes T = float. Launch on `stream`.
 //
 // Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.7
 // times the reference solution's speed. At rows = 128, cols = 256:

@@ -3,8 +3,8 @@
 //   gelu(x) = x * cdf(x),   cdf(x) = (1 + erf(x / sqrt(2))) / 2,
 //   cdf'(x) = exp(-x * x / 2) / sqrt(2 * pi).
 //
-//   The grader takes T = float. n is at least 1, and inputs are finite. Pointers may be slices:
-//   `split=3` in a report means one call on [:3] and one on [3:]. Launch on `stream`.
+//   The grader takes T = float. n is from 1 to 2^30, and inputs are finite. Any pointer may be a
+//   slice of a larger array: `input_offset=1` in a report means input[1:]. Launch on `stream`.
 //
 // Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.7
 // times the reference solution's speed. At n = 16384:

@@ -1,6 +1,6 @@
 // histogram: counts[v] = the number of bytes of input that equal v, for each v from 0 to 255.
 //
-//   n is from 1 to 2^32 - 1. `counts` holds garbage on entry. `input` may start at any address:
+//   n is from 1 to 2^30. `counts` holds garbage on entry. `input` may start at any address:
 //   `offset=3` in a report means input[3:]. Put all work on `stream`.
 //
 // Graded: exact counts at every size, with no memory fault and no race. On a GPU, at least 0.2

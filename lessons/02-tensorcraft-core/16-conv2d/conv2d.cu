@@ -4,9 +4,9 @@
 //       weight[k][c][r][s] * input[n][c][p * stride - padding + r][q * stride - padding + s]
 //
 //   input is N x C x H x W, and counts as 0 outside its edges. weight is K x C x R x S. bias has K
-//   elements, or is null for none. output is N x K x P x Q. Every size is at least 1, the filter
-//   fits in the padded image, and every array has fewer than 2^30 elements. The grader takes
-//   T = float. Launch on `stream`.
+//   elements, or is null for none. output is N x K x P x Q. Every size is at least 1, R and S
+//   are at most 15, N * K is below 2^16, the filter fits in the padded image, and every array has
+//   fewer than 2^30 elements. The grader takes T = float. Launch on `stream`.
 //
 // Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.3
 // times the reference solution's speed. For 32 filters of 16 x 3 x 3 on one image of 32 x 32:

@@ -6,8 +6,9 @@
 //
 //   Pointwise: output[n][k][h][w] = bias[k] + the sum over c of weight[k][c] * input[n][c][h][w].
 //
-//   Either bias may be null, for none. Every size is at least 1, and every array has fewer than
-//   2^30 elements. The grader takes T = float. Launch on `stream`.
+//   Either bias may be null, for none. Every size is at least 1, R and S are at most 15, N * C and
+//   N * K are below 2^16, and every array has fewer than 2^30 elements. The grader takes T = float.
+//   Launch on `stream`.
 //
 // Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.25
 // times the reference solution's speed. For C = K = H = W = 32 and filters of 3 x 3:

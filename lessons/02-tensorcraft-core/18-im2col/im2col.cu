@@ -9,7 +9,8 @@
 //
 //   launch_im2col copies the second to the first, or 0 if it is outside the image. launch_col2im
 //   overwrites each pixel with the sum of the elements that correspond to it, which may be none.
-//   Every array has fewer than 2^30 elements. The grader takes T = float. Launch on `stream`.
+//   R and S are at most 15, N * C is below 2^16, and every array has fewer than 2^30 elements. The
+//   grader takes T = float. Launch on `stream`.
 //
 // Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.45
 // times the reference solution's speed. For 3 x 3 windows on planes of 32 x 64:

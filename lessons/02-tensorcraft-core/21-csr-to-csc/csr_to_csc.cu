@@ -12,7 +12,7 @@
 // 0.6 times the reference solution's speed, on columns of about 16 entries.
 
 #include "tensorcraft/core/convert.hpp"
-#include "tensorcraft/core/launch.hpp"   // StreamScratch<int> scratch(size, stream)
+#include "tensorcraft/core/launch.hpp"   // StreamScratch<int> scratch(size, stream); scratch.data()
 #include "tensorcraft/kernels/scan.hpp"  // exclusive_scan(input, output, n, stream)
 
 namespace tensorcraft::kernels {

@@ -4,7 +4,7 @@
 //   FP8:   the e4m3 number nearest to x / scale, and +-448 for anything beyond
 //
 //   Ties round to even. Inputs may be huge or infinite, but not NaN; scale is positive. The grader
-//   takes T = float. n is at least 1. Either pointer may be a slice of a larger array:
+//   takes T = float. n is from 1 to 2^30. Either pointer may be a slice of a larger array:
 //   `input_offset=1` in a report means input[1:]. Launch on `stream`.
 //
 // Graded: exact outputs at every size and alignment, with no memory fault and no race. On a GPU, at

@@ -52,10 +52,22 @@ MUTANTS = {
         "correctness",
         "must throw",
     ),
+    "assignment leaves a size without memory": (
+        "tensor",
+        {"    swap(taken);": "    swap(taken);\n    other.size_ = size_;"},
+        "correctness",
+        "its size must be 0",
+    ),
     "no leftovers": ("elementwise", {"if (leftover < n)": "if (false)"}, "correctness", "n=1,"),
     "only the input's alignment is tested": (
         "elementwise",
         {"is_aligned<16>(output, inputs...)": "is_aligned<16>(inputs...)"},
+        "safety",
+        "misaligned",
+    ),
+    "half the output's alignment is tested": (
+        "elementwise",
+        {"is_aligned<16>(output, inputs...)": "is_aligned<8>(output) && is_aligned<16>(inputs...)"},
         "safety",
         "misaligned",
     ),
@@ -124,6 +136,24 @@ MUTANTS = {
         "safety",
         "race",
     ),
+    "the loop over vectors steps in bytes": (
+        "histogram",
+        {"i += gridDim.x * Threads": "i += gridDim.x * Threads * 16"},
+        "correctness",
+        "n=3700003",
+    ),
+    "half the input's alignment is tested": (
+        "quantize",
+        {"is_aligned<kWide * sizeof(From)>": "is_aligned<8>"},
+        "safety",
+        "misaligned",
+    ),
+    "a grid of at most 2048 blocks": (
+        "quantize",
+        {"kernel<<<blocks,": "kernel<<<blocks < 2048 ? blocks : 2048,"},
+        "correctness",
+        "n=4300003",
+    ),
     "ties away from zero": (
         "quantize",
         {"__float2int_rn": "roundf"},
@@ -186,6 +216,30 @@ def test_a_slip_is_caught(mutant, tmp_path):
 def test_a_plain_answer_passes(name, tmp_path):
     verdict = grade_text(name, plain_answer(name), tmp_path)
     assert verdict.status == "passed", explain(verdict)
+
+
+def own_gelu_kernel(edits):
+    text = (Path(__file__).with_name("basics") / "gelu_backward_vectors.cu").read_text()
+    return replaced(text, edits)
+
+
+def test_a_gelu_kernel_of_ones_own_passes(tmp_path):
+    verdict = grade_text("gelu-backward", own_gelu_kernel({}), tmp_path)
+    assert verdict.status == "passed", explain(verdict)
+
+
+@pytest.mark.parametrize(
+    ("edits", "check", "message"),
+    [
+        ({"<16>(grad_output, input, ": "<16>(input, "}, "safety", "misaligned"),
+        ({"<16>(grad_output, input, ": "<16>(grad_output, "}, "safety", "misaligned"),
+        ({"input, grad_input))": "input))"}, "safety", "misaligned"),
+        ({"i += threads": "i += threads * N"}, "correctness", "never written"),
+    ],
+    ids=["grad_output untested", "input untested", "grad_input untested", "steps in elements"],
+)
+def test_a_slip_in_a_gelu_kernel_of_ones_own_is_caught(edits, check, message, tmp_path):
+    assert_fails(grade_text("gelu-backward", own_gelu_kernel(edits), tmp_path), check, message)
 
 
 @pytest.mark.parametrize(

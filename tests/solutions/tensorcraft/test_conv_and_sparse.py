@@ -33,6 +33,18 @@ WRONG_VALUES = {
         "padding=1",
     ),
     "no bias": ("conv2d", {"sums[i][f] + shift": "sums[i][f]"}, "the bias is left out"),
+    "at most 4096 taps": (
+        "conv2d",
+        {"min(kTaps, remaining);": "taps - remaining < 4096 ? min(kTaps, remaining) : 0;"},
+        "C=4099",
+    ),
+    "filters of at most 7 rows": (
+        "conv2d-separable",
+        {"r < window.R;": "r < min(window.R, 7);"},
+        "R=15",
+    ),
+    "windows of at most 7 rows": ("im2col", {"top + window.R;": "top + min(window.R, 7);"}, "R=15"),
+    "column numbers of 16 bits": ("spmv", {"int cols[": "unsigned short cols["}, "cols=66001"),
     "one filter for all channels": (
         "conv2d-separable",
         {"weight + channel * window.R * window.S": "weight"},
@@ -114,6 +126,27 @@ def test_unsafe_code_fails(name, edits, kind, tmp_path):
     verdict = grade_text(name, replaced(solution_text(name), edits), tmp_path)
     assert verdict.check("safety").status == "failed", explain(verdict)
     assert kind in [finding.kind for finding in errors(verdict)], explain(verdict)
+
+
+@pytest.mark.parametrize(
+    ("name", "macros", "edits"),
+    [
+        ("spmv", {"LANES": 32}, {"ceil_div(rows, 256 / LANES)": "min(rows, 4096)"}),
+        (
+            "spmm",
+            {"DOWN": 0},
+            {
+                "ceil_div(M * N, 256), 256": "dim3(ceil_div(N, 32), M), 32",
+                "index = blockIdx.x": "index = blockIdx.y * N + blockIdx.x",
+                "index >= M * N": "index >= (blockIdx.y + 1) * N",
+            },
+        ),
+    ],
+    ids=["a capped grid that does not loop", "rows along the grid's y"],
+)
+def test_a_grid_too_small_for_many_rows_fails(name, macros, edits, tmp_path):
+    verdict = grade_text(name, replaced(answer_text(name, **macros), edits), tmp_path)
+    assert "=70001" in verdict.check("correctness").message, explain(verdict)
 
 
 def test_scattering_windows_without_atomics_is_a_race(tmp_path):

@@ -33,31 +33,42 @@ class Operands:
     ) -> Any:
         """Call `function(arrays..., output, scalars...)` in the operands' common float type."""
         framework, result_type = self._framework, self._result_type()
+        self._refuse_if_too_large(shape, flops)
         dtype = "float32" if result_type == "float64" else result_type
         arrays = [framework.convert(name, array, dtype) for name, array in self._arrays.items()]
         library = _library(header, f"{function}<{_KERNEL_TYPES[dtype]}>", self._backend)
-        output = self._call(library, arrays, shape, scalars, flops)
+        output = self._call(library, arrays, shape, scalars)
         return framework.convert("the result", output, result_type)
 
     def move(self, header: str, function: str, shape: tuple[int, ...], *scalars: float) -> Any:
         """As `run`, for a kernel that only moves the elements of one array."""
         ((name, array),) = self._arrays.items()
         self._result_type()
+        self._refuse_if_too_large(shape, flops=0)
         array = self._framework.convert(name, array, self._framework.dtype(array))
-        if array.itemsize > 8:
-            raise TypeError(f"`{name}` holds {array.dtype}, which is wider than 64 bits.")
         library = _library(header, f"{function}<std::uint{8 * array.itemsize}_t>", self._backend)
-        return self._call(library, [array], shape, scalars, flops=0)
+        return self._call(library, [array], shape, scalars)
 
     def _result_type(self) -> str:
         """As NumPy promotes: integers give float64, and two different narrow floats float32."""
         types = {name: self._framework.dtype(array) for name, array in self._arrays.items()}
         for name, dtype in types.items():
             if not dtype.startswith(_REAL_TYPES):
-                raise TypeError(f"`{name}` holds {dtype}, but must hold real numbers.")
+                raise TypeError(
+                    f"`{name}` holds {dtype}, but must hold real numbers of at most 64 bits."
+                )
         if not set(types.values()) <= _KERNEL_TYPES.keys():
             return "float64"
         return types[self.names[0]] if len(set(types.values())) == 1 else "float32"
+
+    def _refuse_if_too_large(self, output: tuple[int, ...], flops: int) -> None:
+        elements = max(math.prod(shape) for shape in (output, *map(self.shape, self.names)))
+        too_large = elements > _MOST_SIMULATED_ELEMENTS or flops > _MOST_SIMULATED_FLOPS
+        if too_large and self._backend == "sim":
+            raise ValueError(
+                f"Without a GPU, a call is limited to arrays of {_MOST_SIMULATED_ELEMENTS:,} "
+                f"elements and to {_MOST_SIMULATED_FLOPS:,} FLOPs. Try smaller arrays."
+            )
 
     def _call(
         self,
@@ -65,7 +76,6 @@ class Operands:
         arrays: Sequence[Any],
         shape: tuple[int, ...],
         scalars: Sequence[float],
-        flops: int,
     ) -> Any:
         framework = self._framework
         if 0 in shape or any(0 in array.shape for array in arrays):
@@ -77,8 +87,6 @@ class Operands:
                 pointers = [Pointer(framework.address(array)) for array in (*arrays, output)]
                 library.launch(_FUNCTION, *pointers, *scalars, stream=stream)
             return output
-        if not library.card:
-            _refuse_if_too_large(max(math.prod(s) for s in (shape, arrays[0].shape)), flops)
         on_host = [framework.to_numpy(array) for array in arrays]
         output = NUMPY.allocate(shape, on_host[0])
         library.call(_FUNCTION, *on_host, Buffer(output, "out"), *scalars)
@@ -100,11 +108,3 @@ def _one_framework(given: dict[str, Any]) -> Framework:
         if places[0] != places[1]:
             raise TypeError(f"`{first}` is {places[0]} and `{name}` {places[1]}. Use one kind.")
     return framework
-
-
-def _refuse_if_too_large(elements: int, flops: int) -> None:
-    if elements > _MOST_SIMULATED_ELEMENTS or flops > _MOST_SIMULATED_FLOPS:
-        raise ValueError(
-            f"Without a GPU, a call is limited to arrays of {_MOST_SIMULATED_ELEMENTS:,} elements "
-            f"and to {_MOST_SIMULATED_FLOPS:,} FLOPs. Try smaller arrays."
-        )

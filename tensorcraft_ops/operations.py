@@ -70,7 +70,7 @@ def gemm(A: Any, B: Any, version: str = "tiled", *, backend: str | None = None) 
 
 
 def transpose(input: Any, *, backend: str | None = None) -> Any:
-    """A matrix's transpose, as a new contiguous array. Values of any type are kept exactly."""
+    """A matrix's transpose, as a new contiguous array. Every real type is kept exactly."""
     operands = Operands(backend, input=input)
     rows, cols = _matrix(operands, "input")
     return operands.move("gemm/transpose.hpp", "transpose", (cols, rows), rows, cols)

@@ -1,5 +1,6 @@
 """The library as another project meets it."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,6 +25,15 @@ def run(*command):
 def test_the_manuals_program_is_the_outside_projects():
     [example] = blocks(manual("tensorcraft"), "cpp")
     assert example.strip() == (OUTSIDE / "main.cu").read_text().strip()
+
+
+def test_the_umbrella_header_reaches_every_kernel_and_no_missing_file():
+    reached, waiting = set(), [include_dir() / "tensorcraft/tensorcraft.hpp"]
+    while waiting:
+        reached.add(header := waiting.pop())
+        names = re.findall(r'#include "(.+)"', header.read_text())
+        waiting += {include_dir() / name for name in names} - reached
+    assert {header for header in HEADERS if "kernels" in header.parts} <= reached
 
 
 @pytest.mark.slow

@@ -14,6 +14,8 @@ RNG = np.random.default_rng(0)
 X = RNG.standard_normal((3, 5, 37)).astype(np.float32)
 GAMMA, BETA = RNG.standard_normal((2, 37)).astype(np.float32)
 A, B = (RNG.standard_normal(shape).astype(np.float32) for shape in [(33, 19), (19, 41)])
+# Four terabytes, once it is made contiguous.
+HUGE = np.broadcast_to(np.float32(1), (1 << 20, 1 << 20))
 
 
 def sigmoid(x):
@@ -43,6 +45,8 @@ CALLS = {
     "gemm": (np.matmul, [A, B]),
     "transpose": (np.transpose, [A]),
 }
+# Each function costs a build, and these differ from gelu only in their functor.
+LIKE_GELU = ("silu", "sigmoid")
 each_function = pytest.mark.parametrize("name", tc.__all__)
 
 
@@ -60,8 +64,13 @@ def test_the_parameters_and_their_defaults():
     assert parameters(tc.gemm) == ["A", "B", ("version", "tiled")]
 
 
-@pytest.mark.slow
-@each_function
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.full if name in LIKE_GELU else pytest.mark.slow)
+        for name in tc.__all__
+    ],
+)
 def test_a_function_matches_numpy_however_its_input_is_stored(name):
     arrays = CALLS[name][1]
     expected, plain = reference(name, arrays), getattr(tc, name)(*arrays)
@@ -133,6 +142,9 @@ def test_empty_input_gives_what_numpy_does():
         (lambda: tc.relu([1j]), TypeError, "complex128"),
         (lambda: tc.transpose([["a"]]), TypeError, "real numbers"),
         (lambda: tc.gemm(*np.ones((2, 999, 999)), backend="sim"), ValueError, "limited to"),
+        (lambda: tc.gemm(HUGE[:1], HUGE[:, :64], backend="sim"), ValueError, "limited to"),
+        (lambda: tc.relu(HUGE, backend="sim"), ValueError, "limited to"),
+        (lambda: tc.transpose(HUGE, backend="sim"), ValueError, "limited to"),
     ],
 )
 def test_bad_input_is_named(call, error, words):

@@ -10,6 +10,7 @@ from academy.classroom.copies import PROGRAM, checkout, files_under, shipped_hea
 from academy.classroom.edition_lessons import LEFT_OUT, without_solutions
 from academy.course import Course, Exercise, include_dir
 from academy.course.content import own_course_dir
+from academy.course.files import read_text
 from academy.errors import AcademyError
 from academy.inference.parts import PARTS, reference_file
 from academy.words import plural
@@ -26,7 +27,7 @@ def export(
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise AcademyError(f"{out} is there already. Name a new or empty folder.")
     exercises, root = assignment.exercises, checkout()
-    code = _code_for(exercises)
+    code = _code_for(course, exercises)
     files = dict(files_under(root, *PROGRAM, *_SET_UP))
     files |= {file.relative_to(root).as_posix(): file for file in code}
     for exercise in exercises:
@@ -82,10 +83,19 @@ def _parts(exercises: list[Exercise]) -> list[str]:
     return [exercise.name for exercise in exercises if exercise.name in PARTS]
 
 
-def _code_for(exercises: list[Exercise]) -> set[Path]:
+def _code_for(course: Course, exercises: list[Exercise]) -> set[Path]:
     """All that their answers may include, or are linked with."""
     uses = {"cuda_academy", *(use for exercise in exercises for use in exercise.uses)}
-    code = [file for _, file in files_under(include_dir(), *sorted(uses))]
+    offered = "".join(
+        read_text(e.stub) + "".join(e.hints) + read_text(e.notebook) for e in exercises
+    )
+    solutions = {exercise.solution for exercise in course.exercises}
+    # Some headers are allowed only because the reference includes them.
+    code = [
+        file
+        for name, file in files_under(include_dir(), *sorted(uses))
+        if file not in solutions or name.removeprefix("tensorcraft/kernels/") in offered
+    ]
     if _parts(exercises) == [_ENGINE]:
         code += set(reference_file(_ENGINE).parent.glob("*.cu")) - {reference_file(_ENGINE)}
     for file in code:

@@ -73,6 +73,11 @@ def compile_parts(
     """Optimised objects of these parts and the GEMM, for the device that `target` builds for."""
     flags = (*(flag for flag in target.flags if flag.startswith(_DEVICE_FLAGS)), *_OBJECT_FLAGS)
 
+    if lacking := [part for part in parts if part not in own and not reference_file(part).exists()]:
+        raise AcademyError(
+            f"This edition has no solution to {', '.join(lacking)}, which the engine links."
+        )
+
     def compile_(part: str) -> Path:
         source = _unit(part, own[part]) if part in own else reference_file(part)
         try:

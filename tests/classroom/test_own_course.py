@@ -94,6 +94,8 @@ def test_an_edition_holds_what_the_engine_links_or_says_that_it_cannot(cli, home
     output, files = export("gemv", "engine")
     assert ("cannot grade engine" in output, files) == (True, set())
     assert export("gemv")[1] == set()
+    assert "attention-mma" not in export("flash-attention")[0]
+    assert "solutions to reduce" in export("softmax")[0]
 
 
 def lesson(path, *sources):

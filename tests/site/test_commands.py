@@ -68,6 +68,14 @@ RUN_ELSEWHERE = {
     "python benchmarks/speed_fairness.py": (
         "tests/site/test_commands.py::test_the_fairness_benchmark_reports"
     ),
+    "pip install -e '.[engine]'": CLONE,
+    "academy chat": "tests/inference/test_commands.py::test_a_chat_remembers_its_earlier_turns",
+    'academy generate "What is a GPU?"': (
+        "tests/inference/test_commands.py::test_stdout_has_the_continuation_alone"
+    ),
+    'academy generate --raw --temperature 0 --max-tokens 4 "The capital of France is"': (
+        "tests/inference/test_commands.py::test_the_real_model_says_what_it_says_in_transformers"
+    ),
     "source .venv/bin/activate": CLONE,
     "make lint": CLONE,
     "make test-quick": CLONE,

@@ -4,6 +4,7 @@ import numpy as np
 
 from academy.problems.base import Arguments, Buffer, Case
 from academy.problems.tensorcraft.block_scan import BlockScan
+from academy.simulator.records import Report
 
 #: Blocks that start in order find a finished neighbour, which tests little. So the wrapper also
 #: calls `look_back` itself, with one element for each tile, stepping through the tiles like this.
@@ -95,3 +96,17 @@ void exclusive_scan(const int* input, int* output, int n, unsigned long long* wo
             "workspace": Buffer(workspace, "inout"),
             "stride": np.int32(stride),
         }
+
+    def review(self, case: Case, report: Report) -> str | None:
+        """A board with only totals, or only prefixes, gives right sums too, but far too slowly."""
+        tiles = case.sizes["n"]
+        if case.variant != _REVERSED or tiles < 32:
+            return None
+        counters = report.launches[0].counters
+        posted = counters["global_store_bytes"] + counters["global_atomic_bytes"] - 4 * tiles
+        if posted > 1.25 * 8 * tiles:
+            return None
+        return (
+            "the sums are right, but each tile posts only once. Post the total before waiting, or "
+            "the tiles form a chain. Post the prefix afterwards, or each walks back to tile 0."
+        )

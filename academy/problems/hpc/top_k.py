@@ -83,11 +83,14 @@ void top_k(const float* scores, float* values, int* indices, int rows, int cols,
         _case(3, 7, 7),
         _case(2, 9, 3, _NEGATIVE),
         _case(2, 40, 9, _TIES),
+        # The threshold falls among zeros of both signs, which are equal as floats but not as bits.
+        _case(2, 200, 120, _TIES),
         _case(3, 1031, 50),
         _case(3, 1031, 50),
         _case(1, 1031, 1024),
         _case(2, 2000, 100, _INFINITE),
-        _case(133, 3, 3),
+        # Many rows, long enough that their instruction limit lets one thread walk 2,048 bins.
+        _case(261, 128, 128),
         # Rows too long for shared memory, whose first digits do not thin them out.
         _case(2, 13_001, 1000, _NEGATIVE),
         _case(1, 13_001, 37, _EQUAL),

@@ -67,10 +67,10 @@ void launch_batchnorm(const T* input, const T* gamma, const T* beta,
         _case(2, 2, 2, 1031, relu=False),
         _case(4, 6, 7, 7),
         _case(2, 5, 32, 32, relu=False),
-        _case(3, 7, 36, 52),
+        # More planes than a grid can have along y, and more elements than a fixed grid has threads.
+        _case(260, 253, 4, 4),
     )
     budget_case = _case(2, 8, 32, 32)
-    # The second has more planes than a grid can have along y.
     full_cases = (_case(64, 256, 56, 56), _case(67, 1031, 7, 7, relu=False))
     fixed_sizes = ("h", "w")
     bench_cases = (full_cases[0], _case(256, 2048, 7, 7))

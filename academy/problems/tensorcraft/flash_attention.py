@@ -32,6 +32,8 @@ static void academy_drive(const float* academy_q, const float* academy_k, const 
 """
 _SIZES = ("batch_size", "num_heads", "seq_len", "head_dim")
 _LARGE, _NEGATIVE = "scores in the hundreds", "every score far below zero"
+#: Past this, `exp` leaves the range of fp32.
+_LARGEST_EXPONENT = 80
 
 
 def _case(*sizes: int, causal: bool = False, scale: float = 0, variant: str = "") -> Case:
@@ -47,6 +49,15 @@ def _attend(q: Array, k: Array, v: Array, visible: Array) -> Array:
         weights = np.exp(scores - scores.max(axis=1, keepdims=True))
         out[head] = weights @ v[head] / weights.sum(axis=1, keepdims=True)
     return out
+
+
+def _uncorrected(q: Array, k: Array, v: Array, visible: Array, tile: int) -> Array:
+    """Each value keeps the weight that it had against the maximum of its own time."""
+    scores = np.where(visible, q @ k.swapaxes(2, 3), -np.inf)
+    keys = np.arange(len(visible))
+    maxima = np.maximum.accumulate(scores, axis=3)[..., np.minimum(keys | tile - 1, keys[-1])]
+    totals = np.exp(scores - maxima[..., -1:]).sum(axis=3, keepdims=True)
+    return np.asarray(np.exp(scores - maxima) @ v / totals)
 
 
 def _visible(length: int, causal: object) -> Array:
@@ -77,10 +88,11 @@ void launch_flash_attention(const T* Q, const T* K, const T* V, T* O, int batch_
         _case(1, 2, 37, 128),
         _case(1, 1, 70, 128, causal=True),
         _case(1, 1, 70, 64, scale=15, variant=_LARGE),
-        _case(1, 1, 128, 32),
+        _case(1, 1, 133, 32),
         _case(2, 1, 67, 64, causal=True),
         _case(1, 1, 131, 32, causal=True, scale=20, variant=_LARGE),
-        _case(1, 1, 261, 32),
+        # More keys than a block has threads, or than a row of scores in shared memory might hold.
+        _case(1, 1, 1027, 32, causal=True),
     )
     debug_cases = (_case(1, 1, 1, 32), _case(1, 1, 35, 32, causal=True))
     budget_case = _case(1, 1, 256, 64)
@@ -128,6 +140,15 @@ void launch_flash_attention(const T* Q, const T* K, const T* V, T* O, int batch_
         yield Mistake("o", _attend(q * width**-0.5, k, v, visible), usual)
         q = scale * q
         yield Mistake("o", _attend(q, k, v, _visible(length, not causal)), "`causal` is ignored")
+        peaks = np.where(visible, q @ k.swapaxes(2, 3), -np.inf).max(axis=3, keepdims=True)
+        for lost, what in [
+            (peaks > _LARGEST_EXPONENT, "`exp` overflows: subtract the running maximum first"),
+            (peaks < -_LARGEST_EXPONENT, "the running maximum starts at 0, not at minus infinity"),
+        ]:
+            yield Mistake("o", np.where(lost, np.nan, _attend(q, k, v, visible)), what)
+        for tile in (1, 8, 16, 32, 64):
+            forgotten = "the total is corrected when the maximum moves, but the sums are not"
+            yield Mistake("o", _uncorrected(q, k, v, visible, tile), forgotten)
         if causal:
             yield Mistake("o", _attend(q, k, v, visible.T), "queries see the future, not the past")
             return

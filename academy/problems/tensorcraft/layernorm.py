@@ -42,7 +42,7 @@ void layernorm(const T* input, const T* gamma, const T* beta, T* output,
     debug_cases = row_cases(*_rows.DEBUG_SHAPES, scalars=_EPS)
     cases = (
         *row_cases(*_rows.SHAPES, scalars=_EPS),
-        *row_cases((2, 5), (3, 256), scalars={"eps": 0.5}),
+        *row_cases((1, 5), (3, 256), scalars={"eps": 0.5}),
         *row_cases(*_rows.LONG_SHAPES, variant=_rows.OUTLIERS, scalars=_EPS),
         *row_cases((6, 35), (6, 256), (4, 2051), (2, 33_004), variant=_LARGE_MEAN, scalars=_EPS),
         *row_cases((4, 100), variant=_CONSTANT, scalars=_EPS),
@@ -92,6 +92,7 @@ void layernorm(const T* input, const T* gamma, const T* beta, T* output,
             (np.sqrt(variance * cols + eps), "the sum of squares is not divided by n"),
             (np.sqrt(variance) + eps, "eps is added outside the square root"),
             (np.sqrt(variance + 1e-5), "the argument `eps` is ignored"),
+            (np.sqrt(eps), "each thread's squares are not moved from its own mean to the row's"),
             (variance + eps, "the square root is missing"),
         ]:
             yield Mistake("output", centred / divisor * gamma + beta, what)

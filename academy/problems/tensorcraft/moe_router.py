@@ -21,7 +21,7 @@ from academy.problems.baselines import torch_baseline, torch_view
 from academy.problems.values import as_float64, poisoned
 
 _TIES, _LARGE, _NEGATIVE = "equal logits", "large logits", "logits far below zero"
-_MASKED = "most logits minus infinity"
+_MASKED, _CLOSE = "most logits minus infinity", "logits that differ in the last bits"
 
 
 def _case(batch_size: int, num_experts: int, top_k: int, variant: str = "") -> Case:
@@ -63,9 +63,11 @@ void launch_moe_router(const T* gate_logits, int* expert_indices, float* expert_
         _case(9, 33, 6),
         _case(7, 100, 32, _TIES),
         _case(7, 70, 9, _MASKED),
+        _case(2, 70, 9, _CLOSE),
         _case(33, 255, 8),
         _case(6, 256, 32),
-        _case(1031, 6, 1),
+        # More tokens than 1,024 blocks of 256 have warps.
+        _case(8209, 33, 1),
     )
     debug_cases = (_case(1, 1, 1), _case(5, 40, 3), _case(2, 7, 4, _MASKED))
     budget_case = _case(64, 128, 8)
@@ -76,14 +78,19 @@ void launch_moe_router(const T* gate_logits, int* expert_indices, float* expert_
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         tokens, experts, top_k = case.sizes.values()
-        # Steps of at least 1/2 keep a row's logits apart, except where a variant wants ties.
+        # Ranks keep a row's logits apart, except where a variant wants ties.
         ranks = rng.permuted(np.tile(np.arange(experts, dtype=np.float32), (tokens, 1)), axis=1)
         logits = (ranks + rng.random(ranks.shape, dtype=np.float32) / 2) * (8 / experts) - 4
         if case.variant == _TIES:
             logits = np.floor(logits / 3)
+            # -0 ties with 0, although their bits differ.
+            logits[(logits == 0) & (ranks % 2 == 0)] = -0.0
+        elif case.variant == _CLOSE:
+            logits = 1 + np.float32(EPSILON) * ranks
         elif case.variant == _MASKED:
             logits[ranks < experts - 2] = -np.inf
-        logits += {_LARGE: 200, _NEGATIVE: -200}.get(case.variant, 0)
+        elif case.variant in (_LARGE, _NEGATIVE):
+            logits += 200 if case.variant == _LARGE else -200
         return {
             "gate_logits": Buffer(logits),
             "expert_indices": poisoned(tokens, top_k, dtype=np.int32),

@@ -19,8 +19,8 @@ from academy.problems.tensorcraft import _rows
 from academy.problems.tensorcraft._rows import RowProblem, row_cases
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
 
-#: In every other row: squares too large for fp16, and squares that it rounds to zero.
-_SCALES = {"large values": 300, "tiny values": 3e-5}
+#: In every other row: squares too large for fp16, and values whose reciprocals are.
+_SCALES = {"large values": 300, "tiny values": 3e-6}
 _LARGE, _TINY = _SCALES
 _EPS = {"eps": 1e-6}
 _HALF = np.finfo(np.float16)
@@ -47,7 +47,7 @@ void rmsnorm(const T* input, const T* weight, T* output, size_t batch_size,
         *row_cases((2, 5), (3, 256), scalars={"eps": 0.5}),
         *row_cases((2, 6), *_rows.LONG_SHAPES, variant=_rows.OUTLIERS, scalars=_EPS),
         *row_cases((2, 4), (3, 512), variant=_LARGE, scalars=_EPS),
-        *row_cases((3, 40), variant=_TINY, scalars={"eps": 1e-9}),
+        *row_cases((3, 40), variant=_TINY, scalars={"eps": 1e-11}),
     )
     (budget_case,) = row_cases((16, 4096), scalars=_EPS)
     bench_cases = row_cases(*_rows.headline_shapes(1 << 26), scalars=_EPS)
@@ -81,11 +81,18 @@ void rmsnorm(const T* input, const T* weight, T* output, size_t batch_size,
         yield Mistake("output", x / np.sqrt(squares + eps), "the weight is not applied")
         for divisor, what in [
             (np.sqrt(overflowed + eps), "the squares are summed in fp16, and overflow"),
+            (np.sqrt(eps), "the squares are taken in fp16, and round to zero"),
             (np.sqrt(total + eps), "the sum of squares is not divided by n"),
             (np.sqrt(squares) + eps, "eps is added outside the square root"),
             (np.sqrt(squares + 1e-6), "the argument `eps` is ignored"),
         ]:
             yield Mistake("output", x / divisor * weight, what)
+        scale = 1 / np.sqrt(squares + eps)
+        yield Mistake(
+            "output",
+            x * np.where(scale > float(_HALF.max), np.inf, scale) * weight,
+            "a step leaves fp16's range, as this row's scale does. Keep every step in float",
+        )
 
     def baseline(self, case: Case, arguments: DeviceArguments) -> BaselineCall:
         rows, cols = case.sizes.values()

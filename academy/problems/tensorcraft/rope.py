@@ -73,7 +73,7 @@ void launch_rope(T* x, const float* cos_cache, const float* sin_cache, int batch
         _case(1, 3, 2, 6, start_pos=2),
         _case(2, 3, 5, 8, base=500),
         _case(3, 5, 2, 12, start_pos=7),
-        _case(3, 5, 2, 12, start_pos=1, base=1e6),
+        _case(3, 5, 2, 12, start_pos=7, base=1e6),
         _case(2, 7, 3, 80),
         _case(5, 1, 9, 128, start_pos=40),
         # One size at a time past a block's 1024 threads, and tokens past gridDim.y.
@@ -81,7 +81,9 @@ void launch_rope(T* x, const float* cos_cache, const float* sin_cache, int batch
         _case(1, 1031, 1, 8, start_pos=1500),
         _case(1, 2, 1031, 2),
         _case(1, 2, 1, 2062),
-        _case(257, 257, 1, 2),
+        _case(1, 66_001, 1, 2),
+        # More pairs than 1,024 blocks of 256 have threads.
+        _case(2, 33, 32, 256),
     )
     debug_cases = (_case(1, 1, 1, 2), _case(2, 3, 2, 6, start_pos=2), _case(1, 3, 3, 16))
     budget_case = _case(2, 16, 8, 128)

@@ -21,7 +21,8 @@ from academy.problems.tensorcraft import _rows
 from academy.problems.tensorcraft._rows import RowProblem, row_cases
 from academy.problems.values import as_float64, poisoned, sum_tolerance
 
-_LARGE, _MASKED = "large logits", "masked with -inf"
+_LARGE, _NEGATIVE, _MASKED = "large logits", "logits far below zero", "masked with -inf"
+_EXTREME = "equal logits near the ends of float's range"
 #: A fast exponential may flush results below the normal floats to zero.
 _FLUSHED = 2 * float(np.finfo(np.float32).tiny)
 
@@ -46,7 +47,9 @@ void softmax(const T* input, T* output, size_t batch_size, size_t dim,
     cases = (
         *row_cases(*_rows.SHAPES, (2, 33_001)),
         *row_cases(*_rows.LONG_SHAPES, variant=_rows.OUTLIERS),
-        *row_cases((2, 5), (4, 1024), (2, 33_004), variant=_LARGE),
+        *row_cases((2, 5), (4, 1024), (1, 33_004), variant=_LARGE),
+        *row_cases((2, 5), (1, 33_004), variant=_NEGATIVE),
+        *row_cases((2, 8), variant=_EXTREME),
         *row_cases((4, 5), (4, 1024), (3, 2051), (2, 33_004), variant=_MASKED),
     )
     (budget_case,) = row_cases((16, 4096))
@@ -56,9 +59,11 @@ void softmax(const T* input, T* output, size_t batch_size, size_t dim,
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols = case.sizes.values()
         x = _rows.draw_rows(case, rng)
-        if case.variant == _LARGE:
-            # Rows far below zero catch a maximum that starts at 0.
-            x += np.where(np.arange(rows) % 2, -1000, 1000).astype(np.float32)[:, None]
+        if case.variant in (_LARGE, _NEGATIVE):
+            x += 1000 if case.variant == _LARGE else -1000
+        elif case.variant == _EXTREME:
+            # Past any stand-in for infinity, like -1e30. A power of two scales exactly for exp2.
+            x[0::2], x[1::2] = -(2.0**126), 2.0**126
         elif case.variant == _MASKED:
             # Whole threads and warps see nothing but -inf, at the start of a row or at its end.
             masked = rng.random((rows, cols)) < 0.3
@@ -78,8 +83,9 @@ void softmax(const T* input, T* output, size_t batch_size, size_t dim,
         below = np.minimum(peak - x, 200)
         y = _normalized(np.exp(x - peak))
         # Rounding an exponent e costs a share of about EPSILON |e|, and an answer may round the
-        # logit itself, when it scales it for exp2.
-        share = 4 * EPSILON * below + (2 * EPSILON * np.abs(peak) + sum_tolerance(x.shape[1]))
+        # logit itself, when it scales it for exp2. Equal logits are all rounded alike.
+        scaled = 2 * EPSILON * np.abs(peak) * below.any(axis=1, keepdims=True)
+        share = 4 * EPSILON * below + (scaled + sum_tolerance(x.shape[1]))
         return {"output": Expected(y, share * y + _FLUSHED)}
 
     def mistakes(self, arguments: Arguments) -> Iterator[Mistake]:
@@ -92,6 +98,11 @@ void softmax(const T* input, T* output, size_t batch_size, size_t dim,
                 size: weights / weights[:, :size].sum(axis=1, keepdims=True)
                 for size in (32, 128, 256, 512, 1024)
             }
+        yield Mistake(
+            "output",
+            np.where(x.max(axis=1, keepdims=True) < -100, np.nan, _normalized(weights)),
+            "the running maximum starts above every logit of the row. Start it at -FLT_MAX",
+        )
         yield Mistake("output", unshifted, "the row's maximum is not subtracted before `exp`")
         yield Mistake(
             "output",
@@ -99,6 +110,11 @@ void softmax(const T* input, T* output, size_t batch_size, size_t dim,
             "a maximum of -inf is subtracted from a logit of -inf",
         )
         yield Mistake("output", weights, "the exponentials are not divided by their sum")
+        yield Mistake(
+            "output",
+            weights / x.shape[1],
+            "the threads' sums are added without being corrected to the row's maximum",
+        )
         yield Mistake("output", by_column, "the softmax runs down the columns")
         for size, value in partial.items():
             yield Mistake("output", value, f"the sum covers only the first {size} columns")

@@ -38,6 +38,18 @@ def test_a_slip_fails(slip, tmp_path):
     assert verdict.check("correctness").status == "failed", explain(verdict)
 
 
+@pytest.mark.parametrize("post", ["kTotal, total", "kPrefix, before + total"])
+def test_both_posts_are_needed(post, tmp_path):
+    verdict = grade({f"if (lane == 0) publish(board[tile], {post});": ""}, tmp_path)
+    assert verdict.check("correctness").status == "failed", explain(verdict)
+
+
+def test_a_chain_is_named(tmp_path):
+    total = "Word(board[tile]).store(1ull << 32 | unsigned(total), cuda::memory_order_relaxed);"
+    verdict = grade_text("scan", replaced(answer_text("plain_scan"), {total: ""}), tmp_path)
+    assert "posts only once" in verdict.check("correctness").message, explain(verdict)
+
+
 def test_a_plain_store_to_the_board_is_a_race(tmp_path):
     atomic = "SharedPost(slot).store(make_post(kind, sum), cuda::memory_order_relaxed)"
     verdict = grade({atomic: "slot = make_post(kind, sum)"}, tmp_path)

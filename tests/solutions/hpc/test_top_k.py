@@ -42,12 +42,32 @@ def test_a_plain_answer_passes(tmp_path):
 
 
 @pytest.mark.full
+def test_one_thread_may_walk_wide_digits(tmp_path):
+    edits = {
+        "kBits = 8": "kBits = 11",
+        "shift -= kBits": "shift = shift == 10 ? 0 : shift - kBits",
+        "if (threadIdx.x < kBins) counts[threadIdx.x]": (
+            "for (int i = threadIdx.x; i < kBins; i += blockDim.x) counts[i]"
+        ),
+    }
+    verdict = grade_text("top-k", replaced(answer_text("top_k"), edits), tmp_path)
+    assert verdict.status == "passed", explain(verdict)
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("slip", SLIPS)
 def test_a_slip_fails(slip, tmp_path):
     edits, words = SLIPS[slip]
     verdict = grade_text("top-k", replaced(solution_text("top-k"), edits), tmp_path)
     assert verdict.check("correctness").status == "failed", explain(verdict)
     assert words in verdict.check("correctness").message, explain(verdict)
+
+
+@pytest.mark.full
+def test_minus_zero_is_not_the_lowest_score(tmp_path):
+    key = {"bits & 0x80000000 ? ~bits : bits |": "score < 0 ? ~bits : bits ^"}
+    verdict = grade_text("top-k", replaced(answer_text("top_k"), key), tmp_path)
+    assert "k=120, many ties" in verdict.check("correctness").message, explain(verdict)
 
 
 @pytest.mark.full

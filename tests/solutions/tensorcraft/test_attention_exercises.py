@@ -43,14 +43,18 @@ SLIPS = {
     "no maximum": (
         FLASH,
         {"maximum = -INFINITY": "maximum = 0", "maximum = fmaxf(maximum, scores[row][col]);": ""},
-        ("correctness", "scores in the hundreds"),
+        ("correctness", "`exp` overflows"),
     ),
     "a maximum that starts at zero": (
         FLASH,
         {"maximum = -INFINITY": "maximum = 0"},
-        ("correctness", "NaN"),
+        ("correctness", "maximum starts at 0"),
     ),
-    "old sums uncorrected": (FLASH, {"sum *= correction": "sum *= 1"}, ("correctness", "o[0][0]")),
+    "old sums uncorrected": (
+        FLASH,
+        {"sum *= correction": "sum *= 1"},
+        ("correctness", "but the sums are not"),
+    ),
     "padding scores zero": (
         FLASH,
         {"+ 1 : in.seq_len;": "+ 1 : INT_MAX;"},
@@ -61,10 +65,25 @@ SLIPS = {
         {"__syncthreads();  // The values": "// The values"},
         ("safety", "race"),
     ),
+    "a fixed grid of tokens": (
+        ROUTER,
+        {"<<<ceil_div(batch_size, routing::kWarps)": "<<<2048"},
+        ("correctness", "never written"),
+    ),
     "weights without the maximum": (
         ROUTER,
         {"logit == largest ? 0.0f : logit - largest": "logit"},
         ("correctness", "large logits"),
+    ),
+    "zero beats minus zero": (
+        ROUTER,
+        {"best.logit + 0.0f": "best.logit"},
+        ("correctness", "equal logits"),
+    ),
+    "the last bits make room for an index": (
+        ROUTER,
+        {"key == top ?": "key >> 3 == top >> 3 ?"},
+        ("correctness", "differ in the last bits"),
     ),
     "ties to the higher index": (
         ROUTER,
@@ -73,6 +92,25 @@ SLIPS = {
             "best.expert : INT_MAX": "(best.expert == INT_MAX ? -1 : best.expert) : -1",
         },
         ("correctness", "a tie goes to the higher index"),
+    ),
+}
+
+#: Edits that give a plain answer a limit or a memory, and the case that must show it.
+LIMITS = {
+    "a cache that is filled once for each size": (
+        ROPE,
+        {"  fill<<<": "static int filled;\nif (filled == count) return;\nfilled = count;\nfill<<<"},
+        "kept between calls",
+    ),
+    "a fixed grid of pairs": (
+        ROPE,
+        {"rotate<<<ceil_div(count, 256)": "rotate<<<1024"},
+        "num_heads=32",
+    ),
+    "a longest sequence": (
+        FLASH,
+        {"first < seq_len": "first < min(seq_len, 1024)"},
+        "seq_len=1027",
     ),
 }
 
@@ -135,6 +173,14 @@ def test_a_slip_fails_for_its_own_reason(slip, tmp_path):
     verdict = grade_text(exercise, replaced(solution_text(exercise), edits), tmp_path)
     assert verdict.check(name).status == "failed", explain(verdict)
     assert words in verdict.check(name).message, explain(verdict)
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_a_hidden_limit_is_found(limit, tmp_path):
+    exercise, edits, words = LIMITS[limit]
+    verdict = grade_text(exercise, replaced(plain(exercise), edits), tmp_path)
+    assert verdict.check("correctness").status == "failed", explain(verdict)
+    assert words in verdict.check("correctness").message, explain(verdict)
 
 
 @pytest.mark.parametrize("waste", WASTE)

@@ -45,7 +45,13 @@ WRONG = {
         {"float peak = -FLT_MAX": "float peak = 0", "fmaxf(new_peak, x[i])": "0"},
         "maximum is not subtracted",
     ),
-    "maximum from zero": ("softmax", {"float peak = -FLT_MAX": "float peak = 0"}, "large logits"),
+    "maximum from zero": ("softmax", {"peak = -FLT_MAX": "peak = 0"}, "starts above every logit"),
+    "maximum from -1e30": ("softmax", {"peak = -FLT_MAX": "peak = -1e30f"}, "starts above"),
+    "sums from different peaks": (
+        "softmax",
+        {"sum * __expf(peak - row_peak)": "sum"},
+        "without being corrected",
+    ),
     "maximum from -inf": ("softmax", {"peak = -FLT_MAX": "peak = -INFINITY"}, "maximum of -inf"),
     "sum not corrected": ("softmax", {"sum *= __expf(peak - new_peak);": ""}, "output["),
     "mean of squares": (
@@ -58,6 +64,11 @@ WRONG = {
         },
         "a large mean",
     ),
+    "no spread between threads": (
+        "layernorm",
+        {"shift = mine.mean - mean": "shift = 0"},
+        "not moved from its own mean",
+    ),
     "sample variance": (
         "layernorm",
         {"shift, Sum{}) / cols": "shift, Sum{}) / max(cols - 1, 1u)"},
@@ -67,6 +78,11 @@ WRONG = {
         "rmsnorm",
         {"squares += x[i] * x[i]": "squares += to_float(from_float<T>(x[i] * x[i]))"},
         "in fp16",
+    ),
+    "scale in half": (
+        "rmsnorm",
+        {"x[i] * scale *": "x[i] * to_float(from_float<T>(scale)) *"},
+        "leaves fp16's range",
     ),
     "eps outside": (
         "rmsnorm",
@@ -78,6 +94,7 @@ WRONG = {
         "outside the square root",
     ),
     "one channel for a vector": ("batchnorm", {"i == 0 || in_plane == 0": "i == 0"}, "next plane"),
+    "a fixed grid": ("batchnorm", {"<<<blocks,": "<<<min(blocks, 1024u),"}, "never written"),
     "always ReLU": ("batchnorm", {"fuse_relu ? ReLU{}(y) : y": "ReLU{}(y)"}, "without `fuse_relu`"),
 }
 
@@ -169,6 +186,17 @@ def test_a_slip_gives_a_wrong_answer(slip, tmp_path):
 def test_a_missing_barrier_is_a_race(name, edits, tmp_path):
     verdict = grade_text(name, replaced(solution_text(name), edits), tmp_path)
     assert "race" in [finding.kind for finding in errors(verdict)], explain(verdict)
+
+
+def test_planes_do_not_fit_along_y(tmp_path):
+    edits = {
+        "size_t{blockIdx.x} * blockDim.x + threadIdx.x": "blockIdx.y * plane + within",
+        "  const size_t index": "size_t within = blockIdx.x * 256 + threadIdx.x, index",
+        "index >= n": "within >= plane",
+        "ceil_div(n, 256)": "dim3(ceil_div(plane, 256), N * C)",
+    }
+    verdict = grade_text("batchnorm", replaced(plain("batchnorm"), edits), tmp_path)
+    assert "invalid-launch" in [finding.kind for finding in errors(verdict)], explain(verdict)
 
 
 @pytest.mark.parametrize("name", EXERCISES)

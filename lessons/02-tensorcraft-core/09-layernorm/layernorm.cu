@@ -1,5 +1,6 @@
-// layernorm: in each row, output[j] = gamma[j] * (input[j] - mean) / sqrt(variance + eps) +
-// beta[j].
+// layernorm: in each row,
+//
+//     output[j] = gamma[j] * (input[j] - mean) / sqrt(variance + eps) + beta[j]
 //
 //   input and output are batch_size x hidden_size, row-major. gamma and beta have hidden_size
 //   elements. All start where cudaMalloc left them. The variance divides by hidden_size. Each size
@@ -16,7 +17,7 @@
 
 #include "tensorcraft/core/convert.hpp"
 #include "tensorcraft/core/cuda_check.hpp"
-#include "tensorcraft/kernels/reduce/block.hpp"
+#include "tensorcraft/kernels/reduce/block.hpp"  // block_reduce(value, Sum{})
 
 namespace tensorcraft::kernels {
 

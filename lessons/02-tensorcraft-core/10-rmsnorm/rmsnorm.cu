@@ -1,8 +1,9 @@
 // rmsnorm: in each row, output[j] = input[j] / sqrt(mean(input^2) + eps) * weight[j].
 //
 //   input and output are batch_size x hidden_size, row-major. weight has hidden_size elements. All
-//   start where cudaMalloc left them, but rows of odd lengths do not. Each size is at least 1. A
-//   row may be too long to keep on the chip, and may then be read twice. Launch on `stream`.
+//   start where cudaMalloc left them, but later rows are on 16-byte boundaries only if hidden_size
+//   is a multiple of 8. Each size is at least 1. A row may be too long to keep on the chip, and may
+//   then be read twice. Launch on `stream`.
 //
 // Graded for T = __half: the right answer at every size, with no memory fault and no race. On a
 // GPU, at least 0.6 times the reference solution's speed. At 16 rows of 4,096:

@@ -19,7 +19,7 @@
 
 namespace tensorcraft::kernels {
 
-using detail::matmul::Matrix;    // Has contains(row, col) and address(row, col).
+using detail::matmul::Matrix;    // Has contains(row, col), and address(row, col), a T*.
 using detail::matmul::Operands;  // A, B and the sizes m, n and k.
 using Shape = detail::matmul::LargeShape;
 using Tile = detail::matmul::FmaTile<Shape>;  // Module 01's main loop, ready-made.
@@ -47,7 +47,7 @@ void launch_gemm_fused(const T* A, const T* B, T* C, int M, int N, int K, Epilog
   TC_CUDA_CHECK_LAST();
 }
 
-// TODO: Write a functor that adds the bias and applies GeLU{}.
+// TODO: Write a functor that adds the bias and applies GeLU{}(x), the exact form with erf.
 
 template <typename T>
 void gemm_bias_gelu(const T* A, const T* B, const T* bias, T* C, int M, int N, int K,

@@ -35,7 +35,7 @@ inline void precompute_rope_cache(float* cos_cache, float* sin_cache, int max_se
 template <typename T>
 void launch_rope(T* x, const float* cos_cache, const float* sin_cache, int batch_size, int seq_len,
                  int num_heads, int head_dim, int start_pos = 0, cudaStream_t stream = 0) {
-  // TODO: Launch it. Any of the sizes may be large, and gridDim.y and z stop at 65535.
+  // TODO: Launch it. seq_len may be more than 65,535, where gridDim.y and z stop.
 }
 
 }  // namespace tensorcraft::kernels

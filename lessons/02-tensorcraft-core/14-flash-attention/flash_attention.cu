@@ -1,8 +1,9 @@
 // flash-attention: O = softmax(scale * Q * K^T) * V for each head, without storing the scores.
 //
 //   Q, K, V and O are [batch_size, num_heads, seq_len, head_dim]. head_dim is 32, 64 or 128; the
-//   other sizes are anything from 1. With `causal`, query i sees only keys 0 to i. Scores may be
-//   hundreds above or below zero. Graded with T = float. Launch on `stream`.
+//   other sizes are from 1, with batch_size * num_heads at most 65,535 and no limit on seq_len.
+//   With `causal`, query i sees only keys 0 to i. Scores may be hundreds above or below zero.
+//   Graded with T = float. Launch on `stream`.
 //
 // Graded: the right answer at every size, with no memory fault and no race. On a GPU, at least 0.25
 // times the reference solution's speed. For one head of 256 tokens by 64, not causal:

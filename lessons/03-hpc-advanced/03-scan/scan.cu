@@ -14,11 +14,19 @@
 #include <cuda/atomic>
 
 #include "cuda_academy/cuda_academy.hpp"
-#include "tensorcraft/kernels/scan/block.hpp"  // warp_inclusive_scan, block_exclusive_scan
+#include "tensorcraft/kernels/scan/block.hpp"
 
 namespace hpc {
 
-// Tells later tiles that this one adds up to `total`, and returns the sum of all earlier tiles.
+using tensorcraft::kFullMask;
+using tensorcraft::kernels::warp_inclusive_scan;
+
+// const auto [before, total] = block_exclusive_scan(value) gives each thread the sum over all lower
+// threads, and the sum over the block. Every thread must make the call.
+using tensorcraft::kernels::block_exclusive_scan;
+
+// Posts this tile's `total`, adds up all earlier tiles, and posts the prefix that ends with this
+// tile. Returns the sum of the earlier tiles alone.
 //
 // The 32 lanes of one warp call it together, with the same arguments, and each needs the result.
 // `board` has one word for each tile. The words start as 0, and their format is yours to choose.

@@ -155,7 +155,7 @@ __global__ void scan_segments(const T* input, T* output, size_t n, size_t segmen
 ///
 /// `T` is an integer of 32 or 64 bits, or a floating-point type, which is summed in `float`. The
 /// order of the additions is fixed, so every run gives the same bits. Arrays of more than 8,192
-/// elements take three launches, and a little scratch memory from `cudaMallocAsync`.
+/// elements take three launches, and a little scratch memory from `StreamScratch`.
 template <typename T>
 void exclusive_scan(const T* input, T* output, size_t n, cudaStream_t stream = 0) {
   using namespace detail;

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
 
@@ -30,6 +31,8 @@ _MODELS = {
 _SHAPE = ("vocabulary", "hidden", "intermediate", "layers", "heads", "kv_heads", "head_size")
 #: Small pages, so that a few tokens cross several, and the tables widen.
 _PAGE_SIZE, _AT_ONCE = 4, 3
+#: Kernels of the reference parts: the one that writes weights, and those that read theirs early.
+_DEQUANTIZE, _EARLY_READERS = "scale_rows", ("multiply_rows", "multiply_and_gate", "multiply_batch")
 
 _DRIVER = rf"""
 #include <vector>
@@ -207,6 +210,13 @@ void InferenceEngine::decode(const Request* requests, int count, int* next);
         replays, decodes = report.calls["graph_launches"], _decode_calls(_plan(case))
         if 0 < replays < decodes:
             return f"only {replays} of the {decodes} calls of decode() replay a graph."
+        # Only a card from sm_90 on would show this, and not every time.
+        for first, second in pairwise(launch.kernel for launch in report.launches):
+            if _DEQUANTIZE in first and any(kernel in second for kernel in _EARLY_READERS):
+                return (
+                    "`dequantized` is given to gemv, swiglu or batched_gemv, which may read their "
+                    "weights before `dequantize` has ended. Give it to gemm."
+                )
         return None
 
     def flops(self, case: Case) -> int:

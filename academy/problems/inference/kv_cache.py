@@ -96,6 +96,12 @@ void rope_and_append(const float* qkv, const int* positions, const float* cosine
             what = "token t turns as position t would, not positions[t]"
             yield Mistake("queries", rotate(q, *by_index), what)
         yield Mistake("keys", _appended(arguments, "keys", k).value, "the keys are not rotated")
+        (keys,) = as_float64(arguments, "keys")
+        pages, kv_heads, page_size, size = keys.shape
+        misread = Buffer(keys.reshape(pages, page_size, kv_heads, size).swapaxes(1, 2))
+        by_slot = _appended({**arguments, "keys": misread}, "keys", rotate(k, cosines, sines)).value
+        what = "a page is taken as [page_size, kv_count, size]: the head comes before the slot"
+        yield Mistake("keys", by_slot.swapaxes(1, 2).reshape(keys.shape), what)
         turned = _appended(arguments, "values", rotate(v, cosines, sines))
         yield Mistake("values", turned.value, "the values are rotated too")
 

@@ -99,6 +99,15 @@ ACADEMY_EXPORT academy_entry(const int* sizes_on_device, unsigned char* tags, in
     require(is_allocated(in_use), "trim() or clear() frees a block that is in use");
     pool().deallocate(in_use);
     pool().clear();
+
+    // A pool may serve a smaller request from this block, but the block stays as large as it was.
+    char* const large = take(4 * kBlock);
+    pool().deallocate(large);
+    for (size_t smaller : {3 * kBlock, 2 * kBlock, kBlock}) pool().deallocate(take(smaller));
+    pool().trim(4 * kBlock - 1);
+    require(!is_allocated(large), "trim() leaves more cached than its limit: is a reused block "
+                                  "counted at the request's size, and not at its own?");
+    pool().clear();
   });
 }
 """

@@ -24,6 +24,7 @@ from academy.problems.work import Metric, Work, ratio
 
 _SIZES = "queries heads kv_heads head_dim page_size longest"
 _LARGE, _CRAMPED, _NO_ROOM = "large scores", "a small workspace", "a workspace of one float"
+_NEGATIVE, _FULL = "scores far below zero", "a full table"
 
 
 def _cache_passes(work: Work) -> float:
@@ -73,7 +74,11 @@ void launch_paged_attention(const T* Q, const T* K_cache, const T* V_cache, cons
         # Many queries, as in a prompt; and more tiles than splits, beside a context of one token.
         *cases_of(_SIZES, (261, 2, 1, 32, 4, 6), (2, 2, 1, 64, 16, 2100)),
         *cases_of(_SIZES, (2, 2, 1, 128, 16, 530), (1, 3, 1, 32, 7, 600)),
+        *cases_of(_SIZES, (1, 32, 1, 128, 16, 34)),  # The most that a block may have to hold.
         *cases_of(_SIZES, (2, 4, 2, 64, 16, 300), variant=_LARGE),
+        *cases_of(_SIZES, (2, 2, 1, 64, 16, 300), variant=_NEGATIVE),
+        # No power of two divides this table's room, so rounding down a split's share loses tokens.
+        *cases_of(_SIZES, (1, 2, 1, 32, 7, 553), variant=_FULL),
         *cases_of(_SIZES, (3, 4, 2, 32, 16, 700), variant=_CRAMPED),
         *cases_of(_SIZES, (1, 4, 2, 32, 16, 1100), variant=_NO_ROOM),
     )
@@ -86,6 +91,8 @@ void launch_paged_attention(const T* Q, const T* K_cache, const T* V_cache, cons
         queries, heads, kv_heads, size, page_size, longest = case.sizes.values()
         lengths = _lengths(case)
         tables, pages = shuffled_tables(rng, -(-lengths // page_size))
+        if case.variant == _FULL:
+            tables = tables[:, :-1].copy()
         q = (signed(rng, queries, heads, size) * (60 if case.variant == _LARGE else 1)).astype(
             bfloat16
         )
@@ -98,6 +105,9 @@ void launch_paged_attention(const T* Q, const T* K_cache, const T* V_cache, cons
             k[[0, -1]] = alike * math.log(1 + length) / (np.abs(alike).mean() * math.sqrt(size))
             entries, slots = np.divmod(np.arange(length), page_size)
             keys[table[entries], :, slots], values[table[entries], :, slots] = k, v
+        if case.variant == _NEGATIVE:
+            # Every score falls by 128, where exp() gives 0 unless the top score is taken off first.
+            q[..., 0], keys[..., 0] = 32, -32
         split = queries * heads * (size + 2)
         floats = {_CRAMPED: 2 * split + 5, _NO_ROOM: 1}.get(case.variant, 32 * split)
         sizes = {"num_queries": queries, "num_heads": heads, "num_kv_heads": kv_heads}

@@ -12,6 +12,7 @@ from academy.problems.values import as_float64, poisoned
 _SIZES = "sequences vocabulary"
 _TIES, _MASKED, _LARGE, _NEGATIVE = "tied logits", "-inf logits", "large logits", "negative logits"
 _GREEDY, _EXTREMES, _BOTH = "greedy", "random at 0 and near 1", "top-k and top-p"
+_FLAT = "thousands of likely tokens"
 #: The sequences take turns at these: whether each is greedy, has a top-k, and has a top-p.
 _SETTINGS = [(0, 1, 1), (1, 0, 0), (0, 0, 1), (0, 1, 0), (0, 0, 0), (0, 1, 1), (1, 1, 1)]
 #: Thresholds are drawn inside tokens at least this likely, and a tenth of that from their edges,
@@ -54,7 +55,8 @@ void sample(const float* logits, Sampling sampling, int* chosen, int sequences, 
         *debug_cases,
         *cases_of(_SIZES, (14, 9), (14, 9), (32, 45), (7, 1024), (7, 2053), (2, 66_001)),
         *(cases_of(_SIZES, (7, 300), variant=v)[0] for v in (_TIES, _MASKED, _LARGE, _NEGATIVE)),
-        *cases_of(_SIZES, (4, 1500), variant=_EXTREMES),
+        *cases_of(_SIZES, (12, 300), variant=_EXTREMES),
+        *cases_of(_SIZES, (4, 2600), variant=_FLAT),
         *cases_of(_SIZES, (6, 2500), variant=_GREEDY),
     )
     budget_case = cases_of(_SIZES, (1, 4096), variant=_BOTH)[0]
@@ -115,6 +117,11 @@ def _draw_logits(case: Case, rng: np.random.Generator) -> Array:
         # However a row is shared out, the thread with the first of its ties has later ones too.
         for row, start in zip(logits, (1, vocabulary // 9), strict=False):
             row[start:] = row.max() + 1
+    if case.variant == _EXTREMES:
+        # Neither end survives, so a walk that stops at once or falls off the row is wrong.
+        logits[:, [0, -1]] = -20
+    if case.variant == _FLAT:
+        logits = rng.permuted(np.tile(np.linspace(0, 0.3, vocabulary), (sequences, 1)), axis=1)
     if case.variant == _MASKED:
         logits[:, :-1][rng.random((sequences, vocabulary - 1)) < 0.8] = -np.inf
         logits[:, :40] = -np.inf
@@ -127,7 +134,10 @@ def _draw_settings(
     greedy, has_k, has_p = _SETTINGS[sequence % len(_SETTINGS)]
     temperature = float(np.float32(rng.choice([rng.uniform(0.5, 0.8), rng.uniform(1.2, 1.4)])))
     if case.variant == _EXTREMES:
-        return 4.0, 5, 1.0, [0.0, 1 - 2.0**-24][sequence % 2]
+        # Whether a walk falls short of its total is a matter of rounding, so many rows try.
+        return 4.0, 60, 1.0, 1 - 2.0**-24 if sequence else 0.0
+    if case.variant == _FLAT:
+        return _broad_settings(logits, temperature, has_k, has_p, rng)
     top_k, top_p = int(rng.integers(1, 13)) if has_k else 0, 1.0
     if case.variant == _BOTH:
         top_k = 200
@@ -142,6 +152,19 @@ def _draw_settings(
     token = safe[np.argmin(shares[safe])] if rng.random() < 0.5 else rng.choice(safe)
     is_greedy = greedy or case.variant == _GREEDY
     return 0.0 if is_greedy else temperature, top_k, top_p, _inside(shares, token, rng)
+
+
+def _broad_settings(
+    logits: Array, temperature: float, has_k: int, has_p: int, rng: np.random.Generator
+) -> tuple[float, int, float, float]:
+    """Most tokens stay, which no list of the best few can hold."""
+    top_k, top_p = len(logits) - int(rng.integers(50, 150)) if has_k else 0, 1.0
+    if has_p:
+        shares = np.sort(probabilities(logits, temperature, top_k, 1))[::-1]
+        top_p = _inside(shares, len(logits) - int(rng.integers(200, 400)), rng)
+    shares = probabilities(logits, temperature, top_k, top_p)
+    last = int(np.argmin(np.where(shares > 0, shares, 1)))
+    return temperature, top_k, top_p, _inside(shares, last, rng)
 
 
 def _safe(shares: Array) -> Array:

@@ -12,9 +12,9 @@
 //   The workspace_floats at `workspace` are yours, and start as rubbish. They usually hold 32 times
 //   num_queries * num_heads * (head_dim + 2), but for a long prompt they may not hold that once.
 //
-// Graded: the right answer at every size, also for large scores, with no memory fault and no race.
-// On a GPU, at least 0.3 times the reference solution's speed. For one query over 2048 tokens, with
-// 8 and 2 heads of 64:
+// Graded: the right answer at every size, also for scores far above or below zero, with no memory
+// fault and no race. On a GPU, at least 0.3 times the reference solution's speed. For one query
+// over 2048 tokens, with 8 and 2 heads of 64:
 //
 //   passes over the cache                                     at most 1.25
 //   blocks that share the reading of the cache                at least 16

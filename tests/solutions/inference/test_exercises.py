@@ -57,6 +57,15 @@ SLIPS = {
         WRONG,
         "keys",
     ),
+    ("kv-cache", "slots before heads"): (
+        {
+            "page * heads.kv_count + head": "(page * cache.page_size + position % cache.page_size)"
+            " * heads.kv_count + head",
+            "sheet * cache.page_size + position % cache.page_size;": "sheet;",
+        },
+        WRONG,
+        "the head comes before the slot",
+    ),
     ("paged-attention", "grouping"): (SABOTAGE["paged-attention"], WRONG, "O["),
     ("paged-attention", "ignores the workspace's size"): (
         {"splits * split_floats > workspace_floats": "!workspace_floats"},
@@ -94,6 +103,16 @@ SLIPS = {
         UNSAFE,
         "race",
     ),
+    ("engine", "weights that are still being written"): (
+        {
+            "gemm(state.dequantized.data(), x, y, step.tokens,": (
+                "for (int t = 0; t < step.tokens; ++t) "
+                "gemv(state.dequantized.data(), x + t * cols, y + t * rows,"
+            )
+        },
+        WRONG,
+        "before `dequantize` has ended",
+    ),
     ("engine", "captures every time"): ({"if (graph == nullptr) ": ""}, WASTEFUL, "Launches by"),
 }
 #: The same, as edits of a plain answer.
@@ -118,6 +137,55 @@ PLAIN_SLIPS = {
         {"(token >= length)": "(token / page_size > (length - 1) / page_size)"},
         WRONG,
         "nan",
+    ),
+    ("paged-attention", "the top starts at 0"): (
+        {"-INFINITY, weights = 0.0f, sums[": "0.0f, weights = 0.0f, sums["},
+        WRONG,
+        "scores far below zero",
+    ),
+    ("paged-attention", "room for 1024 elements of queries"): (
+        {"queries[32][kDim]": "queries[1024 / kDim][kDim]"},
+        UNSAFE,
+        "out-of-bounds",
+    ),
+    ("paged-attention", "even shares of the table"): (
+        {
+            "lengths[blockIdx.x];": (
+                "min(lengths[blockIdx.x], int(max_pages * page_size / gridDim.z * gridDim.z));"
+            )
+        },
+        WRONG,
+        "a full table",
+    ),
+    ("sampling", "falls back on the row's last token"): (
+        {
+            "chosen[s] = begin + walk(length, [&](int i) { return weight_at(begin + i); });": (
+                "float run = 0.0f; int i = 0;"
+                "while (i < vocabulary - 1 && (run += weight_at(i)) <= goal) ++i; chosen[s] = i;"
+            ),
+            "const int length =": (
+                "const float goal = sampling.random[s] * sum_from(0, weigh); const int length ="
+            ),
+        },
+        WRONG,
+        "near 1",
+    ),
+    ("sampling", "top-p among the best 1024"): (
+        {
+            "  const int length =": "  if (sampling.top_p[s] < 1.0f) "
+            "floor = max(floor, bisect(1024, [](float) { return 1.0f; }));\n  const int length ="
+        },
+        WRONG,
+        "thousands of likely tokens",
+    ),
+    ("memory-pool", "a reused block shrinks"): (
+        {
+            "cached.find(size); found != cached.end()": "cached.lower_bound(size); "
+            "found != cached.end() && found->first <= 2 * size",
+            "cached_bytes -= size;": "cached_bytes -= found->first;",
+        },
+        WRONG,
+        "counted at the request's size",
     ),
 }
 

@@ -55,6 +55,15 @@ def passed_parts(workspace: Workspace) -> dict[str, Path]:
     }
 
 
+def edited_parts(workspace: Workspace) -> list[str]:
+    """The parts that the learner has worked on, but that have not passed as they are now."""
+    return [
+        standing.exercise.name
+        for standing in workspace.standings(load_course())
+        if standing.exercise.name in PARTS and (standing.ungraded or standing.status == "failed")
+    ]
+
+
 def link_engine(own: Mapping[str, Path], card: Card | None) -> Path:
     """A library for `Engine`, for the card or else the simulator. `own` has files by part."""
     target = gpu_target(card.arch, program=False) if card else simulator_target()

@@ -11,7 +11,7 @@ from academy.course import Workspace
 from academy.errors import AcademyError
 from academy.inference.checkpoint import Checkpoint
 from academy.inference.engine import Capacity, Engine, open_engine
-from academy.inference.parts import PARTS, link_engine, passed_parts
+from academy.inference.parts import PARTS, edited_parts, link_engine, passed_parts
 from academy.inference.scheduler import Job, Sampler, run_jobs
 from academy.inference.text import Tokenizer
 
@@ -104,6 +104,8 @@ class Speaker:
         if self._backend.notice:
             self._say(self._backend.notice)
         self._say(_whose_parts(own))
+        if settings.workspace and (edited := edited_parts(settings.workspace)):
+            self._say(f"Left out until they pass `academy grade`: your {', '.join(edited)}.")
         self._say(
             f"Running on the {card.name}."
             if card

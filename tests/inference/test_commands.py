@@ -69,8 +69,11 @@ def test_the_reply_ends_at_a_stop_token_or_with_the_context(cli, model):
 @pytest.mark.slow
 def test_a_passed_part_is_used_unless_solutions_are_asked_for(cli, model, tmp_path):
     mark_graded(Workspace(), "embedding", broken("embedding", tmp_path)["embedding"].read_text())
+    mark_graded(Workspace(), "gemv", "// Passed.").write_text("// Edited since.")
+    mark_graded(Workspace(), "swiglu", "// Wrong.", "failed")
     own, reference = (cli("generate", "[/b]", *options(model), *f) for f in ([], ["--solutions"]))
     assert "Your parts (1 of 11): embedding." in own.stderr
+    assert "until they pass `academy grade`: your gemv, swiglu." in own.stderr
     assert (own.exit_code, reference.stdout) == (0, continuation(model, "[/b];", 3) + "\n")
     assert own.stdout != reference.stdout
 

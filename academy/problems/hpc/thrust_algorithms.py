@@ -102,6 +102,8 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, int academy_1, float academ
         yield Mistake("count", np.array(np.sum(readings > limit)), "negative outliers are left out")
         with_ties = np.array(np.sum(np.abs(readings) >= limit))
         yield Mistake("count", with_ties, "`>=` stands in place of `>`")
+        by_magnitude = _padded(kept[np.argsort(-np.abs(kept))], arguments)
+        yield Mistake("outliers", by_magnitude, "they are sorted by magnitude, not by value")
         yield Mistake("outliers", _padded(kept, arguments), "the outliers are not sorted")
         yield Mistake("outliers", _padded(np.sort(kept), arguments), "the smallest comes first")
 

@@ -18,6 +18,7 @@ _SETTINGS = [(0, 1, 1), (1, 0, 0), (0, 0, 1), (0, 1, 0), (0, 0, 0), (0, 1, 1), (
 #: Thresholds are drawn inside tokens at least this likely, and a tenth of that from their edges,
 #: which is far beyond any rounding of an fp32 sum. So exactly one token is right.
 _SAFE_PROBABILITY = 2e-3
+_NEAR_1 = 1 - 2.0**-24
 
 
 def probabilities(logits: Array, temperature: float, top_k: int, top_p: float) -> Array:
@@ -84,6 +85,12 @@ void sample(const float* logits, Sampling sampling, int* chosen, int sequences, 
 
     def mistakes(self, arguments: Arguments) -> Iterator[Mistake]:
         temperature, top_k, top_p = as_float64(arguments, "temperature", "top_k", "top_p")
+        logits, random = as_float64(arguments, "logits", "random")
+        for rows, token, what in [
+            (random == 0, 0, "the walk stops when its sum equals the goal, even at no weight"),
+            (random == _NEAR_1, logits.shape[1] - 1, "rounding lets the walk run off the row"),
+        ]:
+            yield Mistake("chosen", np.where(rows, token, _chosen(arguments)), what)
         for name, values, what in [
             ("temperature", np.sign(temperature), "the temperature is ignored"),
             ("temperature", 0 * temperature, "every sequence is greedy"),
@@ -135,7 +142,7 @@ def _draw_settings(
     temperature = float(np.float32(rng.choice([rng.uniform(0.5, 0.8), rng.uniform(1.2, 1.4)])))
     if case.variant == _EXTREMES:
         # Whether a walk falls short of its total is a matter of rounding, so many rows try.
-        return 4.0, 60, 1.0, 1 - 2.0**-24 if sequence else 0.0
+        return 4.0, 60, 1.0, _NEAR_1 if sequence else 0.0
     if case.variant == _FLAT:
         return _broad_settings(logits, temperature, has_k, has_p, rng)
     top_k, top_p = int(rng.integers(1, 13)) if has_k else 0, 1.0

@@ -168,7 +168,7 @@ PLAIN_SLIPS = {
             ),
         },
         WRONG,
-        "near 1",
+        "run off the row",
     ),
     ("sampling", "top-p among the best 1024"): (
         {

@@ -14,6 +14,8 @@ from academy.problems.base import Arguments, Array, BaselineCall, Case, KernelPr
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 5, 41, 0.5
 #: More than the host needs to notice that the device is idle and to record another event.
 _WAKE_UP_SECONDS = 100e-6
+#: PyTorch can take longer to launch than one eviction lasts, and the wait would count as its time.
+_EVICTIONS_FOR_PYTORCH = 10
 
 Outputs = dict[str, Array]
 
@@ -49,7 +51,7 @@ class Contest:
         self._device = device
         self._written = {name: b for name, b in buffers(arguments).items() if b.role != "in"}
         l2_bytes = runtime.deviceGetAttribute(runtime.cudaDevAttrL2CacheSize, runtime.getDevice())
-        self._evictor_bytes = 4 * l2_bytes
+        self._evictor_bytes, self._evictions = 4 * l2_bytes, 1
 
         def baseline() -> BaselineCall:
             if library_call := problem.baseline(case, self._placed):
@@ -67,8 +69,9 @@ class Contest:
                 bind(device.load(path), self._placed, device.stream) if path else baseline()
                 for path in contenders
             ]
-            for call in self._calls:
-                self._time(call)
+            own_outputs = [self._time(call)[1] for call in self._calls]
+            if any(own_outputs):
+                self._evictions = _EVICTIONS_FOR_PYTORCH
 
     def run(self, *, outputs: bool = True) -> tuple[list[list[float]], list[Outputs]]:
         rounds: list[list[float]] = []
@@ -89,7 +92,8 @@ class Contest:
         for name, buffer in self._written.items():
             _copy(device, int(self._placed[name]), int(self._pristine[name]), buffer.data.nbytes)
         # This also keeps the card busy while the host prepares the launch.
-        runtime.memsetAsync(self._evictor, 0, self._evictor_bytes, device.stream)
+        for _ in range(self._evictions):
+            runtime.memsetAsync(self._evictor, 0, self._evictor_bytes, device.stream)
         return _seconds(device, call)
 
     def _download(self, own: Mapping[str, int]) -> Outputs:

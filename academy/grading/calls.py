@@ -158,7 +158,8 @@ def _check_work_on_device(trial: Trial, report: Report) -> None:
         return
     calls = report.calls
     inputs = [b.data.nbytes for b in buffers(trial.arguments).values() if b.role == "in"]
-    if inputs and calls["bytes_to_host"] >= sum(inputs) and calls["bytes_to_device"]:
+    # Half, because some arrays hold more than the call is given.
+    if inputs and 2 * calls["bytes_to_host"] >= sum(inputs) and calls["bytes_to_device"]:
         raise WrongAnswerError(
             "the inputs are copied to the host and something is copied back. "
             "The answer must be computed on the GPU, not on the host."

@@ -111,7 +111,9 @@ def _slip(trial: Trial, mismatch: Mismatch) -> str | None:
             # The tolerance allows for rounding the right value, and this one may be far larger.
             room = tolerance + np.abs(value) / 256 if narrow else tolerance
             same = _close(got, value, room) | np.isnan(got) & np.isnan(value)
-            if same[mismatch.wrong].all():
+            # Where a mistake gives the right value, it explains nothing.
+            telling = same & ~_close(value, mismatch.expected, tolerance)
+            if same[mismatch.wrong].all() and telling[mismatch.wrong].any():
                 return mistake.description
     return None
 

@@ -15,6 +15,7 @@ from academy.views.console import hanging, plain_console, wrap_width
 from academy.views.finding import printable, render_finding
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow", "todo": "dim"}
+_SHORT_MESSAGE = 60
 _PLACES = {"sim": "the simulator", "gpu": "the GPU and the simulator"}
 _MOST_FINDINGS, _MOST_OUTPUT_LINES, _MOST_MESSAGE_LINES = 3, 12, 30
 
@@ -41,8 +42,12 @@ def show_verdict(verdict: Verdict, console: Console | None = None) -> None:
         console.print(f"\n... and {len(findings) - _MOST_FINDINGS} more, which --json lists.")
     if findings:
         console.print()
+    last = ""
     for check in verdict.checks:
-        console.print(_check(check, check_message(verdict, check, path), width))
+        message = check_message(verdict, check, path)
+        repeats = message == last and len(message) > _SHORT_MESSAGE
+        console.print(_check(check, "The same." if repeats else message, width))
+        last = message
     if verdict.output.strip():
         console.print("  In that case your code printed:", style="bold")
         console.print(indent(_clip(verdict.output, _MOST_OUTPUT_LINES), "    "))

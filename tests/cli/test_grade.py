@@ -83,3 +83,13 @@ def test_bench_writes_its_record(cli, home, monkeypatch):
     headlines = [(r["exercise"], r["baseline"]) for r in document["results"] if r["headline"]]
     assert headlines == [("first-kernel", "device copy"), ("gemm-wmma", "cuBLAS")]
     assert all(r["ratio"] == r["baseline_seconds"] / r["seconds"] for r in document["results"])
+
+
+@pytest.mark.gpu
+def test_the_engine_is_timed_beside_pytorch(cli, home):
+    pytest.importorskip("torch")
+    result = cli("bench", "engine", "--json", "out.json")
+    assert result.exit_code == 0, result.output
+    rows = json.loads((home / "out.json").read_text())["results"]
+    assert {row["tokens"] for row in rows} == {1, 32, 512}
+    assert [row["baseline"] for row in rows if row["headline"]] == ["PyTorch with a CUDA graph"]

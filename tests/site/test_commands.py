@@ -76,6 +76,8 @@ RUN_ELSEWHERE = {
     'academy generate --raw --temperature 0 --max-tokens 4 "The capital of France is"': (
         "tests/inference/test_commands.py::test_the_real_model_says_what_it_says_in_transformers"
     ),
+    "academy lab": "tests/cli/test_lab_in_browser.py::test_the_lessons_cu_file_is_one_click_away",
+    "academy bench engine": "tests/cli/test_grade.py::test_the_engine_is_timed_beside_pytorch",
     "source .venv/bin/activate": CLONE,
     "make lint": CLONE,
     "make test-quick": CLONE,

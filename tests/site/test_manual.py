@@ -41,6 +41,9 @@ def test_the_readmes_figures_are_the_recorded_ones():
         [f"`{r.exercise}`", f"{r.flops / r.seconds / 1e12:.1f}", f"{r.ratio:.0%}"] for r in results
     ]
     assert all(f"{recording.device}, at {result.case}," in text for result in results)
+    attention, engine = recording.result("attention-mma"), recording.result("engine")
+    assert f"{attention.ratio:.2f}× FlashAttention-2" in text
+    assert f"decodes {engine.rate(engine.seconds)} at batch 1" in text
 
 
 def test_the_readme_links_to_every_page_and_to_nothing_missing():

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,12 +38,11 @@ def test_the_umbrella_header_reaches_every_kernel_and_no_missing_file():
 
 
 @pytest.mark.slow
-def test_the_manuals_examples_run(cli):
+def test_the_manuals_examples_run():
     [example] = blocks(manual("tensorcraft"), "python")
     assert "assert" in example
     exec(example, {})
-    result = cli("run", OUTSIDE / "main.cu")
-    assert (result.exit_code, result.stdout) == (0, "0.25\n"), result.output
+    assert run(sys.executable, "-m", "academy", "run", OUTSIDE / "main.cu") == "0.25\n"
 
 
 @pytest.mark.parametrize(

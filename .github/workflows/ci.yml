@@ -12,7 +12,12 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     # .ci/run installs Debian's packages. On Ubuntu, chromium is a snap.
-    container: python:3.12-bookworm
+    container:
+      image: python:3.12-bookworm
+      # Without these bubblewrap cannot start, and the sandbox's tests would skip.
+      options: >-
+        --security-opt seccomp=unconfined --security-opt apparmor=unconfined
+        --security-opt systempaths=unconfined
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4

@@ -132,6 +132,7 @@ def real_tokenizer():
 
 # What the next two expect was recorded from transformers 5.17, in fp32 and without sampling.
 @pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.usefixtures("real_tokenizer")
 def test_the_real_model_says_what_it_says_in_transformers(cli):
     flags = "--raw", "--temperature", 0, "--max-tokens", 4, "--solutions", "--backend", "sim"
@@ -139,7 +140,7 @@ def test_the_real_model_says_what_it_says_in_transformers(cli):
     assert (result.exit_code, result.stdout) == (0, " Paris. Paris is\n")
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_real_template_gives_the_tokens_of_transformers(real_tokenizer):
     assert real_tokenizer.encode_chat([{"role": "user", "content": "What is a GPU?"}]) == [
         *(1, 9690, 198, 2683, 359, 253, 5356, 5646, 11173, 3365, 3511, 308, 34519, 28, 7018, 411),

@@ -87,6 +87,7 @@ void gemm_bias_gelu(const T* A, const T* B, const T* bias, T* C,
         _case(259, 132, 7, _OWN),
         # Enough tiles for a launcher that chooses their size to choose large ones.
         _case(65, 10_250, 2),
+        _case(65, 10_250, 1, _OWN),
     )
     debug_cases = (_case(1, 1, 1), _case(17, 9, 19), _case(5, 12, 8, _OWN))
     budget_case = _case(128, 256, 128)

@@ -66,6 +66,7 @@ void launch_moe_router(const T* gate_logits, int* expert_indices, float* expert_
         _case(2, 70, 9, _CLOSE),
         _case(33, 255, 8),
         _case(6, 256, 32),
+        _case(5, 384, 8),
         # More tokens than 1,024 blocks of 256 have warps.
         _case(8209, 33, 1),
     )

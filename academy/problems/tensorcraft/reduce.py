@@ -14,10 +14,21 @@ from academy.problems.base import (
     forwarding_wrapper,
 )
 from academy.problems.tensorcraft._cooperation import COOPERATION_METRICS
+from academy.problems.tensorcraft._offsets import padded
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
 
 #: Their sums are exact in any order, so one element lost among millions still shows.
 _WHOLE = "whole numbers"
+_SLICE = "the input is a slice that starts at element 1"
+
+_DRIVER = """
+static void academy_drive(const float* academy_input, float* academy_output, size_t academy_n,
+                          int academy_offset, cudaStream_t academy_stream) {
+    void (*academy_sum)(const float*, float*, size_t, cudaStream_t) =
+        &tensorcraft::kernels::reduce_sum<float>;
+    academy_sum(academy_input + academy_offset, academy_output, academy_n, academy_stream);
+}
+"""
 
 
 def _cases(*sizes: int, variant: str = "") -> list[Case]:
@@ -30,14 +41,15 @@ class Reduce(KernelProblem):
 template <typename T>
 void reduce_sum(const T* input, float* output, size_t n, cudaStream_t stream = 0);
 }"""
-    wrapper = forwarding_wrapper(
-        "tensorcraft::kernels::reduce_sum<float>", "const float*", "float*", "size_t"
+    wrapper = _DRIVER + forwarding_wrapper(
+        "academy_drive", "const float*", "float*", "size_t", "int"
     )
     metrics = COOPERATION_METRICS
 
     debug_cases = _cases(1, 33, 1031)
     cases = (
         *_cases(31, 32, 33, 100, 256, 257, 1024, 1031, 1031, 4098, 16_384),
+        *_cases(3, 4099, variant=_SLICE),
         # The last has more than 1,024 blocks of 1,024 threads can take in one step.
         *_cases(1, 2, 3, 16_385, 70_003, 1_100_003, variant=_WHOLE),
     )
@@ -49,7 +61,9 @@ void reduce_sum(const T* input, float* output, size_t n, cudaStream_t stream = 0
         x = signed(rng, case.sizes["n"])
         if case.variant == _WHOLE:
             x = np.rint(4 * x)
-        return {"input": Buffer(x), "output": poisoned(1), "n": np.uint64(len(x))}
+        offset = int(case.variant == _SLICE)
+        arrays = {"input": padded(Buffer(x), offset), "output": poisoned(1)}
+        return {**arrays, "n": np.uint64(len(x)), "offset": np.int32(offset)}
 
     def expected(self, arguments: Arguments) -> dict[str, Expected]:
         (x,) = as_float64(arguments, "input")

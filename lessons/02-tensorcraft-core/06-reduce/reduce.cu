@@ -1,7 +1,7 @@
 // reduce: write the sum of n elements to *output.
 //
-//   Both pointers are in device memory, and aligned as cudaMalloc leaves them. n is at least 1.
-//   *output holds rubbish on entry. Add in float, in any order. Launch on `stream`.
+//   Both pointers are in device memory. `input` may be a slice, aligned only as its type is. n is
+//   at least 1. *output holds rubbish on entry. Add in float, in any order. Launch on `stream`.
 //
 // Graded for T = float: the right answer at every size, with no memory fault and no race. On a GPU,
 // at least 0.6 times the reference solution's speed. At n = 1,048,576:

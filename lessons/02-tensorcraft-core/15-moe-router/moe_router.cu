@@ -5,7 +5,7 @@
 //     expert_indices   the experts with the largest logits, best first; in a tie, the lower index
 //     expert_weights   the softmax of those top_k logits alone
 //
-//   batch_size is at least 1, num_experts is from 1 to 256, and top_k is from 1 to 32 and at most
+//   batch_size is at least 1, num_experts is from 1 to 384, and top_k is from 1 to 32 and at most
 //   num_experts. Logits may be large, and all but one of a row may be minus infinity; none is NaN.
 //   No expert is chosen twice. Graded with T = float. Launch on `stream`.
 //

@@ -10,9 +10,9 @@ __global__ void route(const float* gate_logits, int* indices, float* weights, in
                       int experts, int top_k) {
   const int token = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
   if (token >= tokens) return;
-  float logits[8];
+  float logits[12];
 #pragma unroll
-  for (int i = 0; i < 8; ++i) {
+  for (int i = 0; i < 12; ++i) {
     logits[i] = 32 * i + lane < experts ? gate_logits[token * experts + 32 * i + lane] : NAN;
   }
 
@@ -25,13 +25,13 @@ __global__ void route(const float* gate_logits, int* indices, float* weights, in
       if (logit > best || (logit == best && expert < winner)) best = logit, winner = expert;
     };
 #pragma unroll
-    for (int i = 0; i < 8; ++i) consider(logits[i], 32 * i + lane);
+    for (int i = 0; i < 12; ++i) consider(logits[i], 32 * i + lane);
     for (int distance = 16; distance > 0; distance /= 2) {
       consider(__shfl_xor_sync(kFullMask, best, distance),
                __shfl_xor_sync(kFullMask, winner, distance));
     }
 #pragma unroll
-    for (int i = 0; i < 8; ++i) logits[i] = 32 * i + lane == winner ? NAN : logits[i];
+    for (int i = 0; i < 12; ++i) logits[i] = 32 * i + lane == winner ? NAN : logits[i];
     if (rank == 0) largest = best;
     const float weight = __expf(best - largest);
     total += weight;

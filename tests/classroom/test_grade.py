@@ -165,3 +165,16 @@ def test_a_class_of_100_gets_the_verdicts_of_grading_each_alone(cli, home):
         assert row["status"] == status
         # A class's memory limit is the lower, and its message names it.
         assert row["message"][:300] == message or "hungry" in student
+
+
+@needs_sandbox
+@pytest.mark.gpu
+def test_on_a_card_speed_earns_points_from_inside_the_sandbox(cli, home):
+    exercise, below = COURSE.exercise("sgemm-coalesced"), COURSE.exercise("sgemm-naive")
+    files = {"quick": exercise.solution, "slow": below.solution}
+    lay_out(home, {f"class/{s}/{exercise.stub.name}": f.read_text() for s, f in files.items()})
+    result = cli("class", "grade", "class", exercise.name, "--out", "out")
+    assert result.exit_code == 0, result.output
+    book = grades(home / "out")
+    # Both are right and safe. The slow one loses 2 for efficiency, and 1 for speed.
+    assert {student: row["score"] for student, row in book.items()} == {"quick": "10", "slow": "7"}

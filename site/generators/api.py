@@ -53,6 +53,8 @@ def public_headers() -> dict[str, list[str]]:
     # Those that declare nothing come last, and so win: they are there only to gather.
     for top in sorted(tops, key=lambda top: not read_header(top)[1]):
         homes |= {part: top for part in _includes(top) if part not in tops}
+    for top in tops:
+        homes |= {part: top for part in _includes(top) if part.startswith(top.replace(".hpp", "/"))}
     groups = {home: [f for f in files if homes[f] == home] for home in sorted(set(homes.values()))}
     return {
         home: sorted(parts, key=lambda part: part != home)

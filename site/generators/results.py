@@ -17,7 +17,7 @@ def _provenance() -> str:
 
 def _tables(*, headline: bool) -> str:
     parts, results = [], load_results().results
-    header = ["Exercise", "Size", "Time:", "Speed:", "Baseline", "Its speed:", "Ratio:"]
+    header = ["Exercise", "Ratio:", "Baseline", "Size", "Time:", "Speed:", "Baseline's:"]
     for module in load_course().modules:
         names = {exercise.name for exercise in module.exercises}
         if rows := [_row(r) for r in results if r.exercise in names and r.headline == headline]:
@@ -27,9 +27,9 @@ def _tables(*, headline: bool) -> str:
 
 def _row(result: Result) -> list[str]:
     time = f"{result.seconds * 1e3:#.3g}".rstrip(".")
-    ours = [f"{time} ms", result.rate(result.seconds)]
-    theirs = [text(result.baseline), result.rate(result.baseline_seconds)]
-    return [f"`{result.exercise}`", text(result.case), *ours, *theirs, f"{result.ratio:.2f}×"]
+    rates = map(result.rate, (result.seconds, result.baseline_seconds))
+    about = [text(result.baseline), text(result.case)]
+    return [f"`{result.exercise}`", f"{result.ratio:.2f}×", *about, f"{time} ms", *rates]
 
 
 GENERATORS = {

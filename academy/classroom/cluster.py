@@ -98,6 +98,8 @@ def open_cluster(
         # A worker's or the scheduler's death is dealt with here, and needs no traceback.
         logging.disable(logging.ERROR)
         stack.callback(logging.disable, logging.NOTSET)
+        # Dask keeps its last thousand messages for debugging, and each of ours holds a hand-in.
+        stack.enter_context(dask.config.set({"distributed.admin.low-level-log-length": 0}))
         if scheduler:
             client = stack.enter_context(_connect(scheduler))
             yield Cluster(client, _remote_backend(client, backend, on_wait), most_at_once=jobs)

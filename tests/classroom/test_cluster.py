@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from academy.classroom.job import Job
 from tests.classroom.handins import FILE, KINDS, NAME, grades, lay_out, needs_sandbox
 
 pytest.importorskip("distributed")
@@ -121,3 +123,22 @@ def test_killing_a_worker_or_the_command_loses_nothing(tmp_path, start):
     statuses = [row["status"] for row in grades(tmp_path / "out").values()]
     assert statuses == ["passed" if kind == "right" else "failed" for kind in kinds]
     assert not [job for job in busy if job.is_running() and job.status() != psutil.STATUS_ZOMBIE]
+
+
+@pytest.mark.slow
+def test_the_client_keeps_no_hand_in_that_is_graded(monkeypatch):
+    from academy.classroom.cluster import open_cluster
+
+    monkeypatch.setattr("academy.classroom.cluster.run_job", lambda *_: {})
+    jobs = (
+        (str(n), Job(NAME, (), {FILE: os.urandom(1 << 19)}, {}, "sim", 0, False, ""))
+        for n in range(60)
+    )
+    with open_cluster(None, "sim", 2, print) as cluster:
+        tracemalloc.start()
+        try:
+            assert len(list(cluster.run(jobs))) == 60
+            held = tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+    assert held < 10 << 20, "the hand-ins come to 30 MiB"

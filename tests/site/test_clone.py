@@ -35,6 +35,9 @@ def test_a_fresh_clone_follows_the_readme(home):
     assert f"1 of {count} exercises passed" in run("source .venv/bin/activate && academy doctor")
     first = len(load_course().select(["01"]))
     assert f"{first} of {first} passed" in run("make grade SOLUTIONS=1 MODULE=01")
+    for extra, module in (("class", "distributed"), ("engine", "tokenizers")):
+        run(f"source .venv/bin/activate && pip install -e '.[{extra}]'")
+        run(f".venv/bin/python -c 'import {module}'")
     run("make lint")
     run("make test-quick")
     assert run("git status --short") == ""

@@ -95,7 +95,7 @@ RUN_ELSEWHERE = {
     "academy bench 01 --json academy/results/h100/01.json": (
         "tests/cli/test_grade.py::test_bench_writes_its_record"
     ),
-    "python benchmarks/grading_time.py": "tests/site/test_commands.py::test_a_benchmark_reports",
+    "python benchmarks/grading_time.py 01": "tests/site/test_commands.py::test_a_benchmark_reports",
     "python benchmarks/simulator_speed.py": "tests/site/test_commands.py::test_a_benchmark_reports",
 }
 

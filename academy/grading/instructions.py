@@ -6,8 +6,8 @@ from pathlib import Path
 
 from academy.grading.verdict import Check
 from academy.simulator import demangle
+from academy.toolchain import ptx_modules
 
-_MODULE = re.compile(rb"\.version \d+\.\d+\s+\.target [^\0]+")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _FUNCTION = re.compile(r"\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)")
 
@@ -23,8 +23,7 @@ def check_instructions(
             "The grader learns which kernels run by capturing the call in a CUDA graph, and this "
             "call cannot be captured. Launch on `stream`, with no waiting and no cudaMalloc.",
         )
-    ptx = "\n".join(module.decode("latin-1") for module in _MODULE.findall(library.read_bytes()))
-    code = reachable_code(ptx, launched)
+    code = reachable_code("\n".join(ptx_modules(library)), launched)
     absent = [name for name in wanted if not re.search(rf"[\s;{{]{re.escape(name)}", code)]
     if absent:
         lines = [f"No kernel launched at full size holds `{n}`.\n{wanted[n]}" for n in absent]

@@ -10,6 +10,8 @@ from academy.simulator.records import Finding
 
 CheckStatus = Literal["passed", "failed", "skipped"]
 Status = Literal["passed", "failed", "skipped", "todo"]
+#: Where each backend grades.
+PLACES = {"sim": "the simulator", "gpu": "the GPU and the simulator"}
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,7 @@ class Verdict:
     @property
     def place(self) -> str:
         """Where it ran. It continues "Graded ..."."""
-        if not self.simulated:
-            return "without the simulator"
-        return "on the GPU and the simulator" if self.backend == "gpu" else "on the simulator"
+        return f"on {PLACES[self.backend]}" if self.simulated else "without the simulator"
 
     def check(self, name: str) -> Check:
         return next(check for check in self.checks if check.name == name)

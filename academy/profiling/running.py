@@ -19,7 +19,7 @@ from academy.grading.run import Program
 from academy.problems.base import KernelProblem
 from academy.profiling.profile import Profile
 from academy.simulator.records import Dim3, Launch, Operation
-from academy.toolchain import Build, Resources, ptx_resources
+from academy.toolchain import Build, Resources, ptx_modules, ptx_resources
 
 _SECONDS = 60
 #: The simulator's own timeout names the loop, so it has to come first.
@@ -140,10 +140,10 @@ def _nothing_launched(source: Path) -> AcademyError:
 
 def _resources(built: Build, launches: Sequence[Launch]) -> dict[str, Resources]:
     """From the PTX that ran: a second build would name kernels in unnamed namespaces otherwise."""
-    modules = re.findall(rb"\.version \d+\.\d+\s+\.target [^\0]+", built.path.read_bytes())
+    modules = ptx_modules(built.path)
     return {
-        symbol: ptx_resources(ptx.decode("latin-1"), symbol)[symbol]
+        symbol: ptx_resources(ptx, symbol)[symbol]
         for symbol in {launch.symbol for launch in launches}
         for ptx in modules
-        if re.search(rb"\.entry\s+%s\s*\(" % re.escape(symbol.encode()), ptx)
+        if re.search(rf"\.entry\s+{re.escape(symbol)}\s*\(", ptx)
     }

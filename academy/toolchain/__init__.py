@@ -11,7 +11,7 @@ from academy.toolchain.builds import (
 )
 from academy.toolchain.cache import cache_dir
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
-from academy.toolchain.resources import Resources, ptx_resources
+from academy.toolchain.resources import Resources, ptx_modules, ptx_resources
 
 __all__ = [
     "Build",
@@ -26,5 +26,6 @@ __all__ = [
     "gpu_target",
     "hopper_target",
     "include_line",
+    "ptx_modules",
     "ptx_resources",
 ]

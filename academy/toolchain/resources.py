@@ -21,6 +21,12 @@ class Resources:
     spill_load_bytes: int
 
 
+def ptx_modules(built: Path) -> list[str]:
+    """The PTX that a build holds uncompressed: a module for each file that was linked into it."""
+    modules = re.findall(rb"\.version \d+\.\d+\s+\.target [^\0]+", built.read_bytes())
+    return [module.decode("latin-1") for module in modules]
+
+
 def ptx_resources(ptx: str, entry: str | None = None) -> dict[str, Resources]:
     """The resources of each kernel in PTX, or of `entry` alone, which is quicker."""
     compiler = find_compiler()

@@ -9,14 +9,13 @@ from rich.console import Console
 from rich.text import Text
 
 from academy.course import Exercise
-from academy.grading.verdict import Check, Verdict
+from academy.grading.verdict import PLACES, Check, Verdict
 from academy.invocation import short_path
 from academy.views.console import hanging, plain_console, wrap_width
 from academy.views.finding import printable, render_finding
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow", "todo": "dim"}
 _SHORT_MESSAGE = 60
-_PLACES = {"sim": "the simulator", "gpu": "the GPU and the simulator"}
 _MOST_FINDINGS, _MOST_OUTPUT_LINES, _MOST_MESSAGE_LINES = 3, 12, 30
 
 
@@ -137,5 +136,5 @@ def _tally(verdicts: Sequence[Verdict]) -> Text:
     parts += [f"{count} {words[status]}" for status, count in counts.items() if status in words]
     seeds = {verdict.seed for verdict in verdicts} - {None}
     seed = f"; seed {seeds.pop()}" if len(seeds) == 1 else ""
-    place = f" (on {_PLACES[verdicts[0].backend]}{seed})" if verdicts else ""
+    place = f" (on {PLACES[verdicts[0].backend]}{seed})" if verdicts else ""
     return Text.assemble((", ".join(parts), "bold"), (place, "dim"))

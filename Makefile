@@ -36,11 +36,12 @@ test-full: ## Run every test, the longest too
 	@$(SETUP) gpu lab engine class site test
 	$(PYTEST) tests $(NOTEBOOKS)
 
-lint: ## Check style and types: ruff, mypy and clang-format
+lint: ## Check style and types: ruff, mypy, the layers and clang-format
 	@$(SETUP) lint engine class site
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy --strict
+	.venv/bin/lint-imports --cache-dir build/imports
 	$(CLANG_FORMAT) --dry-run --Werror
 
 format: ## Format the Python and the C++

@@ -8,13 +8,14 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from academy.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from academy.notebook.kernels import load
     from academy.notebook.lesson import grade, hints, solution, task
     from academy.notebook.profiles import profile
     from academy.notebook.recorded import ladder, measured, roofline, token_costs
 
-__version__ = "0.1.0"
 __all__ = [
     "grade",
     "hints",

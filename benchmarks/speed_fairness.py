@@ -13,13 +13,13 @@ import numpy as np
 
 from academy.backends import choose_backend
 from academy.backends.gpu import GpuDevice
-from academy.backends.timing import Contest
 from academy.course import load_course
 from academy.grading.answer import Answer
-from academy.grading.background import in_parallel
 from academy.grading.bench import can_bench
 from academy.grading.speed import Timings, check_speed
+from academy.grading.timing import Contest
 from academy.problems import find_problem
+from academy.processes.background import in_parallel
 
 REPEATS, MUCH_SLOWER = 20, 1.5
 

@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (it teaches NumPy the name of bfloat16)
 import numpy as np
 
-from academy.problems.base import Array
+from academy.arrays import Array
 
 
 class Framework:

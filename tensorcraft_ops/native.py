@@ -11,15 +11,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from academy.backends import choose_backend
+from academy.arrays import Array, Buffer
+from academy.backends import choose_backend, compiler_for
 from academy.backends.device import CallError, Device
 from academy.backends.sim import SimDevice
 from academy.course import include_dir
-from academy.grading.answer import compiler_for, generated_source
-from academy.grading.checks import faults
-from academy.problems.base import Array, Buffer
 from academy.simulator import Finding, Report, Simulator, simulator_target
-from academy.toolchain import build, gpu_target
+from academy.simulator.records import faults
+from academy.toolchain import build, generated_source, gpu_target
 
 _BRIDGE = Path(__file__).with_name("bridge.hpp")
 _ONE_CALL_AT_A_TIME = threading.Lock()

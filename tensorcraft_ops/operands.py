@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from academy.arrays import Buffer
 from academy.backends import choose_backend
-from academy.problems.base import Buffer
 from tensorcraft_ops.frameworks import NUMPY, Framework, framework_of
 from tensorcraft_ops.native import Library, Pointer
 

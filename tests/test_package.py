@@ -16,7 +16,7 @@ def test_importing_the_package_imports_nothing_else_of_weight():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     loaded = set(result.stdout.split())
-    assert {name for name in loaded if name.startswith("academy")} == {"academy"}
+    assert {name for name in loaded if name.startswith("academy")} == {"academy", "academy.version"}
     assert not loaded & {"numpy", "rich", "jinja2", "IPython"}
 
 

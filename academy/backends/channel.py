@@ -10,7 +10,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (it teaches NumPy the names of bfloat16 and the 8-bit floats)
 import numpy as np
 
-from academy.problems.base import Array, Buffer
+from academy.arrays import Array, Buffer
 
 Message = dict[str, Any]
 

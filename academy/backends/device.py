@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from academy.problems.base import Arguments, Array, Buffer, DeviceArguments, buffers
+from academy.arrays import Arguments, Array, Buffer, DeviceArguments, buffers
 
 
 class CallError(Exception):

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from cupy import cuda
 
+from academy.arrays import Array, Buffer
 from academy.backends.device import CallError
-from academy.problems.base import Array, Buffer
 from academy.toolchain.cache import cache_dir
 
 runtime = cuda.runtime

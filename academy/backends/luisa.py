@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
-from academy.backends.watchdog import ProcessLimits
 from academy.backends.worker import Worker, WorkerEndedError
 from academy.invocation import python_command
+from academy.processes.watchdog import ProcessLimits
 from academy.toolchain.cache import cache_dir
 
 LIMITS = ProcessLimits(seconds=60)

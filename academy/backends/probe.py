@@ -8,6 +8,7 @@ from pathlib import Path
 
 from academy.errors import AcademyError
 from academy.invocation import python_command
+from academy.toolchain import Compiler, find_compiler
 
 OLDEST_ARCH = 75
 
@@ -62,6 +63,11 @@ def choose_backend(requested: str | None) -> Backend:
     return Backend(probe.card, probe.problem and f"Using the simulator. {probe.problem}")
 
 
+def compiler_for(card: Card | None) -> Compiler:
+    """A newer toolkit's builds would not start under this GPU's driver. None is the simulator."""
+    return find_compiler(12) if card and card.cuda_major == 12 else find_compiler()
+
+
 @functools.cache
 def probe_gpu() -> Probe:
     try:
@@ -88,8 +94,6 @@ def probe_gpu() -> Probe:
 
 def why_unusable(card: Card, cupy: list[str]) -> str | None:
     """What keeps this card from use and how to fix it. `cupy` lists CuPy's distributions."""
-    from academy.toolchain import find_compiler
-
     if card.arch < OLDEST_ARCH:
         return (
             f"The {card.name} is too old (sm_{card.arch}): "

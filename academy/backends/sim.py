@@ -3,7 +3,7 @@
 import ctypes
 from pathlib import Path
 
-from academy.problems.base import Array, Buffer
+from academy.arrays import Array, Buffer
 from academy.simulator import Simulator
 
 

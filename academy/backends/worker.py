@@ -13,9 +13,9 @@ from typing import Any, Self
 
 from academy.backends.channel import Channel, Message
 from academy.backends.device import CallError
-from academy.backends.watchdog import Breach, ProcessLimits, Sink, Watchdog, describe_breach
 from academy.errors import AcademyError
-from academy.sandbox import Sandbox, active_sandbox
+from academy.processes.sandbox import Sandbox, active_sandbox
+from academy.processes.watchdog import Breach, ProcessLimits, Sink, Watchdog, describe_breach
 from academy.simulator.records import Dim3, Finding, Launch, Operation
 
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
@@ -100,6 +100,13 @@ class Worker:
     def kill(self) -> None:
         self._watchdog.kill()
 
+    def open(self, session: str, **parameters: Any) -> None:
+        """Make `module:Class` answer the requests. No user code runs yet, so this is not timed."""
+        try:
+            self._exchange("open", {"session": session, **parameters})
+        except WorkerEndedError as ending:
+            raise AcademyError(f"The worker {ending}. {self.take_output()[1]}".strip()) from ending
+
     def open_simulator(
         self,
         user_files: Sequence[Path],
@@ -108,10 +115,15 @@ class Worker:
         trace_block: Dim3 | None = None,
     ) -> None:
         files = list(map(str, user_files))
-        self._prepare("open_simulator", user_files=files, seconds=seconds, trace_block=trace_block)
+        self.open(
+            "academy.backends.sessions:OnSimulator",
+            user_files=files,
+            seconds=seconds,
+            trace_block=trace_block,
+        )
 
     def open_gpu(self) -> None:
-        self._prepare("open_gpu")
+        self.open("academy.backends.sessions:OnGpu")
 
     def request(self, name: str, /, **parameters: Any) -> Any:
         """Run a request under the time limits. Raises CallError or WorkerEndedError."""
@@ -141,13 +153,6 @@ class Worker:
                 self._kept[name] += data
 
         return keep
-
-    def _prepare(self, name: str, **parameters: Any) -> None:
-        """No user code runs in these, so they are not timed and a death is not the user's fault."""
-        try:
-            self._exchange(name, parameters)
-        except WorkerEndedError as ending:
-            raise AcademyError(f"The worker {ending}. {self.take_output()[1]}".strip()) from ending
 
     def _exchange(self, name: str, parameters: Message) -> Any:
         # A dead worker's last messages are still there to be read.

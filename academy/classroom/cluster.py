@@ -20,7 +20,7 @@ from academy.backends import choose_backend
 from academy.classroom.job import Job, run_job
 from academy.errors import AcademyError
 from academy.invocation import python_command
-from academy.sandbox import MEMORY_BYTES, require_sandbox
+from academy.processes.sandbox import MEMORY_BYTES, require_sandbox
 
 try:
     import dask

@@ -19,7 +19,7 @@ from academy.classroom.job import Job, run_job
 from academy.classroom.scoring import Mark
 from academy.classroom.students import Roster
 from academy.course import load_course
-from academy.sandbox import why_no_sandbox
+from academy.processes.sandbox import why_no_sandbox
 from academy.views.notebook.output import clipped
 
 _SCRIPTS = Path(__file__).with_name("templates") / "gradescope"

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from academy.backends.watchdog import ProcessLimits
 from academy.backends.worker import Worker
 from academy.classroom.answers import Sources
 from academy.errors import AcademyError
-from academy.sandbox import MEMORY_BYTES
+from academy.processes.sandbox import MEMORY_BYTES
+from academy.processes.watchdog import ProcessLimits
 
 #: Around the limits on each build and each call, for whatever those miss.
 _LIMITS = ProcessLimits(seconds=1800, memory_bytes=2 * MEMORY_BYTES)

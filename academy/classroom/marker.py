@@ -17,8 +17,8 @@ from academy.course import load_course
 from academy.course.content import COURSE_VARIABLE
 from academy.errors import AcademyError
 from academy.grading import grade_exercise
-from academy.grading.background import use_one_core
-from academy.sandbox import confined
+from academy.processes.background import use_one_core
+from academy.processes.sandbox import confined
 from academy.toolchain import cache
 
 

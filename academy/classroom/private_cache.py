@@ -6,17 +6,17 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from academy.backends import Card
-from academy.course import Exercise
+from academy.backends import Card, compiler_for
+from academy.course import Exercise, include_dir
 from academy.errors import AcademyError
-from academy.grading.answer import Answer, compiler_for
+from academy.grading.answer import Answer
 from academy.grading.needs import missing_needs
 from academy.problems import find_problem
 from academy.problems.base import KernelProblem
-from academy.sandbox import Sandbox
+from academy.processes.sandbox import Sandbox, system_paths
 from academy.simulator import simulator_target
 from academy.simulator.core_build import build_core
-from academy.toolchain import CompileError, cache, find_compiler, gpu_target
+from academy.toolchain import CompileError, cache, find_compiler, find_host_compiler, gpu_target
 from academy.toolchain.cccl import cccl_home, cudastf_includes
 
 _CACHE_VARIABLE = "XDG_CACHE_HOME"
@@ -27,9 +27,15 @@ def simulator_parts() -> list[Path]:
     return [build_core(), *map(Path, stand_ins)]
 
 
+def visible_paths() -> list[Path]:
+    """What every hand-in can read."""
+    compilers = (find_compiler().root, find_host_compiler().path.resolve().parents[1])
+    return [*system_paths(), *compilers, include_dir()]
+
+
 def prepare_sandbox(exercise: Exercise, card: Card | None, job: Path, *, isolated: bool) -> Sandbox:
     """From now on this process builds in the job's folder, so no hand-in feeds the shared cache."""
-    readable = [job / "hand-in"]
+    readable = [*visible_paths(), job / "hand-in"]
     if cudastf_includes():
         # They may be in the shared cache, which is about to be left.
         os.environ["CCCL_HOME"] = str(cccl_home())

@@ -9,10 +9,11 @@ from academy.classroom.assignment import Assignment
 from academy.classroom.cluster import open_cluster
 from academy.classroom.gradebook import open_gradebook
 from academy.classroom.grading import ClassGrader, Settings
+from academy.classroom.private_cache import visible_paths
 from academy.classroom.reports import Summary, write_reports
 from academy.classroom.students import open_roster
 from academy.errors import AcademyError
-from academy.sandbox import require_sandbox, visible_paths
+from academy.processes.sandbox import require_sandbox
 
 
 @dataclass(frozen=True)

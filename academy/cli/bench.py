@@ -33,7 +33,7 @@ def bench(
     exercises = [exercise for exercise in selected if benchmark.can_bench(exercise, card)]
     timings = [benchmark.bench(exercises, card)] if exercises else []
     if any(exercise.name == "engine" for exercise in selected):
-        from academy.inference.bench import bench_engine
+        from academy.grading.engine_bench import bench_engine
 
         timings.append(bench_engine(card, compiled=torch_compile))
     if not timings:

@@ -53,8 +53,8 @@ def grade(
     """Grade every student's hand-in. Run it again to resume, or to grade what has changed."""
     from academy.classroom.assignment import choose
     from academy.classroom.session import Request, grade_class
+    from academy.classroom.terminal import class_progress, show_summary
     from academy.course import load_course
-    from academy.views.classroom import class_progress, show_summary
 
     chosen = choose(load_course(), names or [], assignment)
     request = Request(submissions, out, backend, jobs, scheduler, seed, isolated=not no_sandbox)

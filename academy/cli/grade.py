@@ -73,7 +73,7 @@ def grade(
         pending = grade_workspace(space, exercises, afresh=names or (), backend=backend, seed=seed)
     verdicts = show_verdicts(pending, len(exercises))
     if assignment:
-        from academy.views.points import show_points
+        from academy.classroom.terminal import show_points
 
         show_points(chosen.items, verdicts)
     if json_out:

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from academy.backends import Card
+from academy.backends import Card, compiler_for
 from academy.course import Exercise, include_dir
 from academy.course.files import read_bytes
 from academy.errors import AcademyError
@@ -21,38 +21,12 @@ from academy.toolchain import (
     Compiler,
     Target,
     build,
-    cache,
     find_compiler,
+    generated_source,
     gpu_target,
     hopper_target,
     include_line,
 )
-
-# This comes before the user's file, whose macros could otherwise change it. The error must be
-# read here because each build has a copy of the CUDA runtime to itself.
-_PRELUDE = r"""
-#include <exception>
-#include <stdio.h>
-struct __half;
-#define ACADEMY_EXPORT extern "C" __attribute__((visibility("default"))) const char*
-template <typename Call>
-const char* academy_guarded(Call call) {
-    static char message[2048];
-    try {
-        call();
-        const cudaError_t error = cudaGetLastError();
-        if (error == cudaSuccess) return nullptr;
-        snprintf(message, sizeof message, "left the CUDA error %s (%s)", cudaGetErrorName(error),
-                 cudaGetErrorString(error));
-    } catch (const std::exception& error) {
-        snprintf(message, sizeof message, "threw an exception: %s", error.what());
-    } catch (...) {
-        snprintf(message, sizeof message, "threw an exception");
-    }
-    cudaGetLastError();
-    return message;
-}
-"""
 
 
 @dataclass(frozen=True)
@@ -131,19 +105,3 @@ class Answer:
 def _unlinked(program: Target) -> Target:
     """For a file whose `main` is in its wrapper."""
     return replace(program, flags=(*program.flags, "-c"), suffix=".o")
-
-
-def compiler_for(card: Card) -> Compiler:
-    """A newer toolkit's builds would not start under this card's driver."""
-    return find_compiler(12 if card.cuda_major == 12 else None)
-
-
-def generated_source(code: str) -> Path:
-    """A file that holds `code`, which may use ACADEMY_EXPORT and `academy_guarded`."""
-    text = os.fsencode(_PRELUDE + code)
-
-    def write(scratch: Path) -> Path:
-        (scratch / "wrapper").write_bytes(text)
-        return scratch / "wrapper"
-
-    return cache.cached(f"wrapper_{cache.digest(text)}.cu", write)

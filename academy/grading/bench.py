@@ -9,21 +9,21 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from academy import __version__
-from academy.backends import Card
+from academy.backends import Card, compiler_for
 from academy.backends.device import CallError
 from academy.backends.worker import Worker, WorkerEndedError
 from academy.course import Exercise, content_dir, include_dir
-from academy.grading.answer import Answer, compiler_for, generated_source
-from academy.grading.background import in_parallel
+from academy.grading.answer import Answer
 from academy.grading.compare import Trial, compare, draw
 from academy.grading.exercise import fresh_seed
 from academy.grading.needs import missing_needs
-from academy.grading.on_gpu import GPU_LIMITS, fit, time_on_gpu
+from academy.grading.on_gpu import GPU_LIMITS, TIMING_SESSION, fit, time_on_gpu
 from academy.grading.speed import describe_rate
 from academy.problems import find_problem
 from academy.problems.base import COPY_BASELINE, KernelProblem
-from academy.toolchain import CompileError, build, gpu_target
+from academy.processes.background import in_parallel
+from academy.toolchain import CompileError, build, generated_source, gpu_target
+from academy.version import __version__
 
 
 class SolutionError(Exception):
@@ -63,7 +63,7 @@ def bench(exercises: Sequence[Exercise], card: Card) -> Iterator[Result]:
     libraries = dict(zip(exercises, in_parallel(lambda e: _build(e, card), exercises), strict=True))
     seed = fresh_seed()
     with Worker(GPU_LIMITS) as worker:
-        worker.open_gpu()
+        worker.open(TIMING_SESSION)
         free_bytes = worker.request("free_bytes")
         for name, group in groupby(exercises, key=lambda exercise: exercise.problem):
             problem, members = find_problem(name), list(group)

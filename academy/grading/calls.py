@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from academy.arrays import buffers
 from academy.backends.device import CallError
-from academy.backends.watchdog import ProcessLimits
 from academy.backends.worker import Listener, Worker, WorkerEndedError
 from academy.grading.compare import Trial, compare, draw
 from academy.grading.includes import included_files
 from academy.grading.metrics import measure, total
 from academy.grading.outcome import Failure, Outcome
-from academy.problems.base import Case, KernelProblem, buffers
+from academy.problems.base import Case, KernelProblem
+from academy.processes.watchdog import ProcessLimits
 from academy.simulator.records import Dim3, Finding, Report
 
 #: Kernels are limited by their instructions. These catch host code that never returns.

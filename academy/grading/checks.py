@@ -6,12 +6,7 @@ import numpy as np
 
 from academy.grading.outcome import Failure
 from academy.grading.verdict import Check, Mismatch
-from academy.simulator.records import Finding
-
-
-def faults(findings: Sequence[Finding]) -> list[Finding]:
-    """The errors that are the user's. What the simulator cannot run is not one."""
-    return [f for f in findings if f.severity == "error" and f.kind != "unsupported"]
+from academy.simulator.records import Finding, faults
 
 
 def wrong_answer(failure: Failure, where: str, findings: Sequence[Finding]) -> Check:

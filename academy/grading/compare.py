@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from academy.arrays import Arguments, Array, Buffer, buffers
 from academy.grading.verdict import Mismatch
-from academy.problems.base import Arguments, Array, Buffer, Case, Expected, KernelProblem, buffers
+from academy.problems.base import Case, Expected, KernelProblem
 
 #: Errors below this share of a typical value are rounding, not a wrong term.
 _ROUNDING = 0.02

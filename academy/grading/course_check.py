@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from academy.course import Course, Exercise
 from academy.errors import AcademyError
-from academy.grading.background import in_parallel
 from academy.grading.exercise import fresh_seed, grade_exercise
 from academy.grading.metrics import find_metric, is_met
 from academy.grading.verdict import Verdict
 from academy.problems import find_problem
+from academy.processes.background import in_parallel
 
 HINTS = 3
 

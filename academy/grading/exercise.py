@@ -9,9 +9,8 @@ from academy.backends import Card, choose_backend
 from academy.course import Exercise
 from academy.errors import AcademyError
 from academy.grading.answer import Answer
-from academy.grading.background import in_background
 from academy.grading.calls import simulate_calls
-from academy.grading.checks import check_safety, faults, not_simulated, wrong_answer
+from academy.grading.checks import check_safety, not_simulated, wrong_answer
 from academy.grading.metrics import NO_BUDGET, check_efficiency, find_metric
 from academy.grading.on_card import build_check, build_for_card, run_on_card
 from academy.grading.outcome import Outcome, distinct
@@ -19,7 +18,9 @@ from academy.grading.programs import run_program_cases
 from academy.grading.unsimulated import grader_for
 from academy.grading.verdict import Check, Status, Verdict
 from academy.problems.base import KernelProblem
+from academy.processes.background import in_background
 from academy.simulator import demangle, simulator_target
+from academy.simulator.records import faults
 from academy.toolchain import Build, CompileError, find_compiler
 
 

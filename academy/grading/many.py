@@ -6,16 +6,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import academy
 from academy.backends import Backend, choose_backend
 from academy.course import Exercise, Workspace, include_dir
 from academy.course.content import own_course_dir
 from academy.course.files import read_bytes
-from academy.grading.background import in_parallel
 from academy.grading.exercise import fresh_seed, grade_exercise
 from academy.grading.includes import included_files
 from academy.grading.needs import missing_needs
 from academy.grading.verdict import Verdict
+from academy.processes.background import in_parallel
 
 
 def grade_files(
@@ -91,7 +90,7 @@ def _may_change(verdict: Verdict, exercise: Exercise, backend: Backend) -> bool:
 @functools.cache
 def grader_digest() -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(academy.__file__).parent.rglob("*")):
+    for path in sorted(Path(__file__).parents[1].rglob("*")):
         # A wheel keeps the lessons and solutions in the package, and a checkout beside it.
         if path.suffix in (".py", ".cpp", ".hpp", ".h", ".inc") and "_content" not in path.parts:
             digest.update(path.read_bytes())

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
+from academy.arrays import buffers
 from academy.course import Budget
 from academy.course.model import suggestion
 from academy.errors import AcademyError
 from academy.grading.compare import Trial
 from academy.grading.verdict import Check
-from academy.problems.base import Case, KernelProblem, Problem, buffers
+from academy.problems.base import Case, KernelProblem, Problem
 from academy.problems.work import Metric as Metric
 from academy.problems.work import Work as Work
 from academy.problems.work import moved as moved

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from academy.arrays import Array
 from academy.backends.device import CallError
-from academy.backends.watchdog import ProcessLimits
 from academy.backends.worker import Worker, WorkerEndedError
 from academy.errors import AcademyError
 from academy.grading.calls import WrongAnswerError, draw_all, judging
@@ -16,9 +16,11 @@ from academy.grading.compare import Trial, compare, draw
 from academy.grading.outcome import Outcome
 from academy.grading.speed import Timings, check_speed
 from academy.grading.verdict import Check
-from academy.problems.base import COPY_BASELINE, Array, Case, KernelProblem
+from academy.problems.base import COPY_BASELINE, Case, KernelProblem
+from academy.processes.watchdog import ProcessLimits
 from academy.simulator import demangle
 
+TIMING_SESSION = "academy.grading.timing:TimingSession"
 GPU_LIMITS = ProcessLimits(seconds=120)
 #: For evicting L2, and for cuBLAS's workspace.
 _SPARE_BYTES = 512 << 20
@@ -53,7 +55,7 @@ def run_on_gpu(
     outcome = GpuOutcome()
     small = draw_all(problem, problem.cases, seed)
     with Worker(GPU_LIMITS) as worker:
-        worker.open_gpu()
+        worker.open(TIMING_SESSION)
         with _CARD_IN_USE:
             free_bytes = worker.request("free_bytes")
             cases = [fit(problem, case, free_bytes) for case in problem.full_cases]

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from academy.backends.watchdog import ProcessLimits
 from academy.backends.worker import Listener, Worker
 from academy.grading.calls import SIMULATOR_LIMITS
 from academy.grading.includes import included_files
 from academy.grading.metrics import moved, total
 from academy.grading.outcome import Failure, Outcome
 from academy.problems.base import Case, ProgramProblem
+from academy.processes.watchdog import ProcessLimits
 from academy.simulator.records import Launch
 
 _INSTRUCTION_LIMIT = 8_000_000

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from academy.arrays import Array, Buffer
 from academy.backends import Card
 from academy.backends.luisa import luisa_folder, run_luisa
 from academy.course.files import read_bytes
@@ -18,7 +19,6 @@ from academy.grading.compare import Trial, compare
 from academy.grading.needs import missing_needs
 from academy.grading.outcome import Failure
 from academy.grading.verdict import Check, Verdict
-from academy.problems.base import Array, Buffer
 from academy.problems.hosted import LuisaProblem
 from academy.toolchain import CompileError
 

@@ -10,17 +10,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from academy.backends import Card
-from academy.backends.watchdog import ProcessLimits
+from academy.backends import Card, compiler_for
 from academy.backends.worker import Listener, Worker, WorkerEndedError
 from academy.course import include_dir
-from academy.grading.answer import compiler_for
-from academy.grading.background import in_background
-from academy.grading.checks import faults
 from academy.grading.includes import included_files
 from academy.grading.outcome import FINAL_KINDS, distinct
+from academy.processes.background import in_background
+from academy.processes.watchdog import ProcessLimits
 from academy.simulator import simulator_target
-from academy.simulator.records import Finding, Launch
+from academy.simulator.records import Finding, Launch, faults
 from academy.toolchain import Build, CompileError, build, gpu_target
 
 #: The simulator's own timeout names the loop, so it gets this long to come first.

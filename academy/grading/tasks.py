@@ -14,10 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from academy.backends import Card
+from academy.arrays import buffers
+from academy.backends import Card, compiler_for
 from academy.backends.worker import Worker
 from academy.dependencies import Task, ancestors, read_tasks
-from academy.grading.answer import Answer, compiler_for
+from academy.grading.answer import Answer
 from academy.grading.calls import draw_all
 from academy.grading.checks import wrong_answer
 from academy.grading.compare import Trial, compare
@@ -26,9 +27,8 @@ from academy.grading.on_card import build_check
 from academy.grading.on_gpu import GPU_LIMITS
 from academy.grading.outcome import Failure
 from academy.grading.verdict import Check, Verdict
-from academy.problems.base import buffers
 from academy.problems.hosted import TaskGraphProblem
-from academy.toolchain import Build, CompileError, find_compiler
+from academy.toolchain import Build, CompileError
 from academy.toolchain.cccl import cudastf_includes, cudastf_target
 
 _BACK_ENDS = ("stream", "graph")
@@ -105,7 +105,7 @@ def needless_waits(plan: Plan, tasks: Sequence[Task]) -> Iterator[str]:
 
 
 def _build(answer: Answer, card: Card | None) -> Build:
-    compiler = compiler_for(card) if card else find_compiler()
+    compiler = compiler_for(card)
     try:
         return answer.build_with(cudastf_target(card.arch if card else None, compiler), compiler)
     except CompileError as error:

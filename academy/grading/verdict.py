@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from academy.problems.base import Array
+from academy.arrays import Array
 from academy.simulator.records import Finding
 
 CheckStatus = Literal["passed", "failed", "skipped"]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
+from academy.arrays import Array, Buffer
 from academy.backends import Card
 from academy.backends.device import Device
 from academy.errors import AcademyError
 from academy.inference.weights import Weights, rope_tables
-from academy.problems.base import Array, Buffer
 from academy.simulator import Limits, Report
 
 

@@ -5,11 +5,10 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from academy.backends import Card
+from academy.backends import Card, compiler_for
 from academy.course import Workspace, content_dir, include_dir, load_course
 from academy.errors import AcademyError
-from academy.grading.answer import compiler_for, generated_source
-from academy.grading.background import in_parallel
+from academy.processes.background import in_parallel
 from academy.simulator import simulator_target
 from academy.toolchain import (
     CompileError,
@@ -17,7 +16,7 @@ from academy.toolchain import (
     Target,
     build,
     cache,
-    find_compiler,
+    generated_source,
     gpu_target,
     include_line,
 )
@@ -67,7 +66,7 @@ def edited_parts(workspace: Workspace) -> list[str]:
 def link_engine(own: Mapping[str, Path], card: Card | None) -> Path:
     """A library for `Engine`, for the card or else the simulator. `own` has files by part."""
     target = gpu_target(card.arch, program=False) if card else simulator_target()
-    compiler = compiler_for(card) if card else find_compiler()
+    compiler = compiler_for(card)
     objects = compile_parts(PARTS, own, target, compiler)
     linking = Target((*target.flags, *map(str, objects)), target.suffix)
     try:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from academy.arrays import Array
 from academy.inference.weights import Weights, rope_angles
-from academy.problems.base import Array
 
 
 def rms_norm(x: Array, gain: Array, epsilon: float) -> Array:

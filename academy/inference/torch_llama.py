@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from academy.arrays import Array
+from academy.backends.pytorch import import_torch
 from academy.inference.weights import Weights, rope_tables
-from academy.problems.base import Array
-from academy.problems.baselines import import_torch
 
 Tensor: TypeAlias = Any
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from ml_dtypes import bfloat16
 
+from academy.arrays import Array
 from academy.inference.config import Config
-from academy.problems.base import Array
 
 
 @dataclass(frozen=True)

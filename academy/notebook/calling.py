@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from academy.arrays import Arguments, buffers
 from academy.errors import AcademyError
-from academy.problems.base import Arguments, Case, KernelProblem, buffers
+from academy.problems.base import Case, KernelProblem
 
 _LARGEST_SIZE = 2**31 - 1
 

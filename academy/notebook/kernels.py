@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from academy.arrays import Array, Buffer
 from academy.backends import Card, choose_backend
 from academy.backends.device import CallError, bind
 from academy.backends.worker import Listener, Worker, WorkerEndedError
@@ -22,7 +23,7 @@ from academy.grading.outcome import distinct
 from academy.invocation import short_path
 from academy.notebook.calling import ArgumentError, Calling, is_cupy
 from academy.notebook.desk import open_desk
-from academy.problems.base import Array, Buffer, Case, KernelProblem
+from academy.problems.base import Case, KernelProblem
 from academy.simulator.records import Finding
 from academy.toolchain import CompileError
 from academy.views.finding import printable, render_finding

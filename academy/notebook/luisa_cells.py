@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from academy.arrays import Array
 from academy.backends.luisa import luisa_folder, missing_for_luisa, run_luisa
-from academy.problems.base import Array
 from academy.views.notebook.output import clipped
 
 

@@ -45,9 +45,9 @@ def _load(file: Path, name: str) -> Problem:
         except Exception as error:
             raise AcademyError(f"{file} does not load: {type(error).__name__}: {error}") from error
     for class_ in namespace.values():
-        is_problem = isinstance(class_, type) and issubclass(class_, KernelProblem | ProgramProblem)
+        is_problem = isinstance(class_, type) and issubclass(class_, Problem)
         if is_problem and vars(class_).get("name") == name:
-            if lacking := ", ".join(sorted(class_.__abstractmethods__)):
+            if lacking := ", ".join(sorted(getattr(class_, "__abstractmethods__", ()))):
                 raise AcademyError(f"{file}: {class_.__name__} must define {lacking}.")
             problem: Problem = class_()
             return problem

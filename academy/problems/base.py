@@ -1,22 +1,28 @@
 """What the grader needs to know about an operation, whichever exercise sets it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+
+# A problem's file takes these from here, with the rest of what it needs.
+from academy.arrays import Arguments as Arguments
+from academy.arrays import Array as Array
+from academy.arrays import BaselineCall as BaselineCall
+from academy.arrays import Buffer as Buffer
+from academy.arrays import DeviceArguments as DeviceArguments
+from academy.arrays import Scalar as Scalar
+from academy.arrays import buffers as buffers
+from academy.errors import AcademyError
 
 if TYPE_CHECKING:
     from academy.problems.work import Metric
     from academy.simulator.records import Finding, Report
     from academy.toolchain import Compiler, Target
-
-Array: TypeAlias = NDArray[Any]
-Scalar: TypeAlias = "np.number[Any]"
 
 EPSILON = float(np.finfo(np.float32).eps)
 #: What operations that are bound by memory are measured against.
@@ -58,24 +64,6 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Buffer:
-    """An array argument. An "in" must come back unchanged; an "out" starts as poison."""
-
-    data: Array
-    role: Literal["in", "out", "inout"] = "in"
-    #: In pinned host memory, not on the device.
-    pinned: bool = False
-
-
-#: An entry point's arguments by name, in order. The stream always follows them.
-Arguments: TypeAlias = Mapping[str, "Buffer | Scalar"]
-#: The same once uploaded, with a device address in place of each buffer.
-DeviceArguments: TypeAlias = Mapping[str, "int | Scalar"]
-#: A library's answer. It writes the outputs in place, or returns the address of its own for each.
-BaselineCall: TypeAlias = Callable[[], Mapping[str, int] | None]
-
-
-@dataclass(frozen=True)
 class Expected:
     """The right value of an output, and how far each element may be from it."""
 
@@ -92,25 +80,46 @@ class Mistake:
     description: str
 
 
-class KernelProblem(ABC):
-    """An operation that the learner writes as a function, which a C++ wrapper calls."""
+class Problem:
+    """What the grader asks of every kind of problem."""
 
-    checks: tuple[str, ...] = ("build", "correctness", "safety", "efficiency", "speed")
+    #: How an answer is run: its key in `grading/runners/__init__.py`.
+    runner: str
+    checks: tuple[str, ...]
 
     name: str
     #: What the learner's file must define, as the error for a wrong signature shows it.
-    signature: str
+    signature = ""
     #: C++ that follows the learner's file and exports `academy_entry`: see `forwarding_wrapper`.
-    wrapper: str
+    wrapper = ""
 
     #: Run on the simulator and on the GPU, the one with the fewest FLOPs first.
     cases: Sequence[Case]
     #: Run on the simulator's far slower -G build.
     debug_cases: Sequence[Case]
+    #: Full size, run once all else has passed. The first is the one that the speed check times.
+    full_cases: Sequence[Case] = ()
+
+    #: Budget metrics of this problem alone, beside those of `grading/metrics.py`.
+    metrics: "Mapping[str, Metric]" = MappingProxyType({})
+
+    def as_function(self) -> "KernelProblem":
+        """The problem, for whatever calls an answer or sets its sizes."""
+        raise AcademyError(f"{self.name} is a whole program, so it has no function and no sizes.")
+
+    def linked(self, target: "Target", compiler: "Compiler") -> Sequence[Path]:
+        """Object files that an answer's build for `target` is linked with."""
+        return ()
+
+
+class KernelProblem(Problem, ABC):
+    """An operation that the learner writes as a function, which a C++ wrapper calls."""
+
+    runner = "function"
+    checks: tuple[str, ...] = ("build", "correctness", "safety", "efficiency", "speed")
+
     #: Where budgets are measured: aligned, so that every fast path is taken.
     budget_case: Case
-    #: Full size, for the GPU alone. The first is the one that the speed check times.
-    full_cases: Sequence[Case]
     #: The sizes that keep their value when a full-size case shrinks to fit a small card.
     fixed_sizes: tuple[str, ...] = ()
     #: Scalars that steer the wrapper, such as a pointer's offset, and that `academy.load` hides.
@@ -122,8 +131,6 @@ class KernelProblem(ABC):
     #: C++ that defines the `signature` by calling a library, where `baseline` cannot reach it.
     baseline_source: str | None = None
 
-    #: Budget metrics of this problem alone, beside those of `grading/metrics.py`.
-    metrics: "Mapping[str, Metric]" = MappingProxyType({})
     #: Where the simulator cannot run the answer: PTX that it must hold, with advice for each.
     instructions: Mapping[str, str] = MappingProxyType({})
     #: Warp instructions that a simulated call may take, beyond those that grow with its case.
@@ -151,6 +158,9 @@ class KernelProblem(ABC):
     def traffic(self, case: Case) -> int:
         """The bytes that the case needs moved: each input read and each output written once."""
 
+    def as_function(self) -> "KernelProblem":
+        return self
+
     def mistakes(self, arguments: Arguments) -> Iterator[Mistake]:
         return iter(())
 
@@ -166,10 +176,6 @@ class KernelProblem(ABC):
         """Whether the wrapper causes this finding on purpose, to see how the answer copes."""
         return False
 
-    def linked(self, target: "Target", compiler: "Compiler") -> Sequence[Path]:
-        """Object files that an answer's build for `target` is linked with."""
-        return ()
-
     def baseline(self, case: Case, arguments: DeviceArguments) -> BaselineCall | None:
         """A library's answer on CuPy's current stream. None: compare with a copy of `traffic`."""
         return None
@@ -179,14 +185,11 @@ class KernelProblem(ABC):
         return self.baseline_name
 
 
-class ProgramProblem(ABC):
+class ProgramProblem(Problem, ABC):
     """A whole program with a `main`, judged by what it prints."""
 
+    runner = "program"
     checks: tuple[str, ...] = ("build", "correctness", "safety")
-
-    name: str
-    cases: Sequence[Case]
-    debug_cases: Sequence[Case]
 
     @abstractmethod
     def arguments(self, case: Case, rng: np.random.Generator) -> list[str]:
@@ -199,9 +202,6 @@ class ProgramProblem(ABC):
     @abstractmethod
     def traffic(self, case: Case) -> int:
         """The fewest bytes that kernels move if the answer really comes from them."""
-
-
-Problem: TypeAlias = KernelProblem | ProgramProblem
 
 
 def forwarding_wrapper(function: str, *types: str) -> str:
@@ -218,7 +218,3 @@ def forwarding_wrapper(function: str, *types: str) -> str:
         f"    return academy_guarded([&] {{ academy_function({', '.join(names)}); }});\n"
         "}\n"
     )
-
-
-def buffers(arguments: Arguments) -> dict[str, Buffer]:
-    return {name: value for name, value in arguments.items() if isinstance(value, Buffer)}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from academy.errors import AcademyError
+from academy.backends.pytorch import import_torch as import_torch
 from academy.problems.base import BaselineCall, Scalar
 
 
@@ -41,14 +41,3 @@ def torch_baseline(compute: Callable[[], Mapping[str, Any]]) -> BaselineCall:
         return {name: tensor.data_ptr() for name, tensor in alive.items()}
 
     return call
-
-
-def import_torch() -> Any:
-    """PyTorch, with TF32 off."""
-    try:
-        import torch
-    except ImportError:
-        raise AcademyError("This baseline is PyTorch's: run `pip install torch`.") from None
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
-    return torch

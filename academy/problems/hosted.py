@@ -20,8 +20,9 @@ class HostedProblem(KernelProblem):
 
 
 class TaskGraphProblem(HostedProblem):
-    """A function that submits CUDASTF tasks. The `wrapper` is a `main`: see grading/tasks.py."""
+    """A function that submits CUDASTF tasks. The `wrapper` is a `main`: see its runner."""
 
+    runner = "task graph"
     checks = ("build", "correctness", "efficiency")
     #: The name of each task, and those of the tasks whose results it uses.
     tasks: Mapping[str, tuple[str, ...]]
@@ -32,6 +33,7 @@ class TaskGraphProblem(HostedProblem):
 class LuisaProblem(HostedProblem):
     """A Luisa Kernel, in Python, with a thread for each pixel. Its arrays are float images."""
 
+    runner = "luisa"
     checks = ("build", "correctness")
     kernel: str
     #: The output that a lesson shows, from the last case.

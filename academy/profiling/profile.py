@@ -9,11 +9,10 @@ from typing import Any
 
 from academy.course import Budget, Exercise
 from academy.errors import AcademyError
-from academy.grading.checks import faults
 from academy.grading.metrics import is_met, moved, total
 from academy.grading.verdict import Mismatch
 from academy.simulator import card
-from academy.simulator.records import Dim3, Finding, Launch, Operation
+from academy.simulator.records import Dim3, Finding, Launch, Operation, faults
 from academy.toolchain import Resources
 
 

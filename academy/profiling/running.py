@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from academy.backends.watchdog import ProcessLimits
 from academy.backends.worker import Listener, Worker
 from academy.course import Exercise
 from academy.errors import AcademyError
@@ -17,6 +16,7 @@ from academy.grading.metrics import measure
 from academy.grading.outcome import Outcome, distinct
 from academy.grading.run import Program
 from academy.problems.base import KernelProblem
+from academy.processes.watchdog import ProcessLimits
 from academy.profiling.profile import Profile
 from academy.simulator.records import Dim3, Launch, Operation
 from academy.toolchain import Build, Resources, ptx_modules, ptx_resources

@@ -1,5 +1,6 @@
 """What a simulation reports. Plain data, which survives a trip through JSON."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
@@ -58,6 +59,11 @@ class Finding:
     def from_json(cls, data: dict[str, Any]) -> Self:
         sites = tuple(Site(**_with_tuples(site)) for site in data["sites"])
         return cls(**{**_with_tuples(data), "sites": sites})
+
+
+def faults(findings: Sequence[Finding]) -> list[Finding]:
+    """The errors that are the user's. What the simulator cannot run is not one."""
+    return [f for f in findings if f.severity == "error" and f.kind != "unsupported"]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from academy.toolchain.builds import (
 )
 from academy.toolchain.cache import cache_dir
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
+from academy.toolchain.generated import generated_source
 from academy.toolchain.resources import Resources, ptx_modules, ptx_resources
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "cache_dir",
     "find_compiler",
     "find_host_compiler",
+    "generated_source",
     "gpu_target",
     "hopper_target",
     "include_line",

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from academy.backends.watchdog import ProcessLimits, Watchdog, describe_breach
 from academy.errors import AcademyError
-from academy.sandbox import COMPILE_SECONDS, active_sandbox
+from academy.processes.sandbox import COMPILE_SECONDS, active_sandbox
+from academy.processes.watchdog import ProcessLimits, Watchdog, describe_breach
 from academy.toolchain import cache
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
 

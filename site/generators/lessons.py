@@ -10,7 +10,7 @@ from urllib.parse import quote
 from academy.course import Course, Exercise
 from academy.course.model import Module
 from academy.errors import AcademyError
-from academy.grading.background import in_parallel
+from academy.processes.background import in_parallel
 from generators.notebooks import as_markdown
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from academy.backends.watchdog import ProcessLimits, Watchdog
 from academy.backends.worker import Listener, Worker
+from academy.processes.watchdog import ProcessLimits, Watchdog
 
 SHELL = Path("/bin/sh")
 
@@ -61,7 +61,7 @@ def test_an_interrupted_worker_is_no_verdict():
 def test_a_worker_dies_with_its_parent():
     parent = """
 import os, pathlib
-from academy.backends.watchdog import ProcessLimits, Watchdog
+from academy.processes.watchdog import ProcessLimits, Watchdog
 from academy.backends.worker import Listener, Worker
 worker = Worker(ProcessLimits(60), Listener(stdout=lambda data: os.write(1, data)))
 worker.run_program(pathlib.Path("/bin/sh"), ["-c", "echo $$; exec sleep 60"])

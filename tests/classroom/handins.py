@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from academy.sandbox import why_no_sandbox
+from academy.processes.sandbox import why_no_sandbox
 
 NAME, FILE = "first-kernel", "first_kernel.cu"
 

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 from academy.classroom.assignment import choose
 from academy.classroom.reports import write_reports
 from academy.classroom.scoring import mark_of, mark_without_verdict
+from academy.classroom.terminal import show_summary
 from academy.grading.verdict import Check, Verdict
 from academy.simulator.records import Finding
-from academy.views.classroom import show_summary
 from tests.classroom.handins import FILE, NAME, rows
 from tests.solutions.grading import COURSE
 

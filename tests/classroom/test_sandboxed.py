@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from academy.backends import Card
-from academy.backends.watchdog import ProcessLimits
 from academy.backends.worker import Worker
 from academy.classroom.fingerprints import fingerprint
 from academy.classroom.job import Job, run_job
@@ -17,7 +16,8 @@ from academy.classroom.private_cache import prepare_sandbox
 from academy.grading.answer import Answer
 from academy.grading.needs import missing_needs
 from academy.grading.on_card import build_for_card
-from academy.sandbox import Sandbox, confined
+from academy.processes.sandbox import Sandbox, confined
+from academy.processes.watchdog import ProcessLimits
 from academy.toolchain import cache
 from tests.classroom.handins import FILE, NAME, RIGHT, lay_out, needs_sandbox
 from tests.solutions.grading import COURSE

@@ -1,7 +1,7 @@
 import pytest
 
 from academy.grading import Check, Verdict, grade_files, grade_workspace
-from academy.grading.background import in_parallel
+from academy.processes.background import in_parallel
 
 
 @pytest.fixture

@@ -3,9 +3,8 @@
 import pytest
 
 from academy.course import include_dir
-from academy.grading.answer import generated_source
 from academy.problems import find_problem
-from academy.toolchain import Target, build
+from academy.toolchain import Target, build, generated_source
 from tests.solutions.grading import COURSE
 
 ARCHITECTURES = (75, 86, 89, 120)

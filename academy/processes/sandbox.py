@@ -12,15 +12,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from academy.backends.watchdog import ProcessLimits
 from academy.errors import AcademyError
+from academy.processes.watchdog import ProcessLimits
 
 MEMORY_BYTES = 4 << 30
 MOST_PROCESSES = 32
 FILE_BYTES = 256 << 20
 COMPILE_SECONDS = 300
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _VARIABLES = (
     *("PATH", "LANG", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES"),
@@ -53,7 +53,7 @@ class Sandbox:
         words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
         words += ["--bind", self.scratch, "/tmp", "--bind", self.scratch, "/dev/shm"]
         binds = dict.fromkeys(self.writable, "--bind")
-        binds |= dict.fromkeys([*visible_paths(), *self.readable], "--ro-bind-try")
+        binds |= dict.fromkeys([*system_paths(), *self.readable], "--ro-bind-try")
         sources = {}
         if self.drafts:
             shown, added = self.drafts
@@ -126,14 +126,10 @@ def confined(sandbox: Sandbox) -> Iterator[None]:
         _active.pop()
 
 
-def visible_paths() -> list[Path]:
-    """What every hand-in can read."""
-    from academy.course import include_dir
-    from academy.toolchain import find_compiler, find_host_compiler
-
+def system_paths() -> list[Path]:
+    """What every sandbox can read."""
     python = (sys.prefix, sys.base_prefix, *site.getsitepackages(), site.getusersitepackages())
-    compilers = (find_compiler().root, find_host_compiler().path.resolve().parents[1])
-    return sorted({*map(Path, (*_SYSTEM, *python)), *compilers, _PACKAGE, include_dir()})
+    return [*map(Path, (*_SYSTEM, *python)), _PACKAGE]
 
 
 def why_no_sandbox(scratch: Path) -> str | None:

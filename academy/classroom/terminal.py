@@ -1,13 +1,16 @@
-"""Grading a class, in a terminal."""
+"""A class's grading and an assignment's points, in a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from rich import progress
 from rich.table import Table
 
+from academy.classroom.assignment import Item
 from academy.classroom.reports import Summary
+from academy.classroom.scoring import score
+from academy.grading.verdict import Verdict
 from academy.views.console import plain_console
 from academy.views.finding import printable
 from academy.words import plural
@@ -67,3 +70,10 @@ def show_summary(summary: Summary, out: Path) -> None:
         if len(lines) > _MOST_LINES:
             console.print(f"  ... and {len(lines) - _MOST_LINES} more, in summary.html")
     console.print(f"\nThe grades, feedback and summary are in {out}")
+
+
+def show_points(items: Sequence[Item], verdicts: Sequence[Verdict]) -> None:
+    won = sum(score(item, verdict) or 0 for item, verdict in zip(items, verdicts, strict=True))
+    plain_console().print(
+        f"\n{won:g} of {sum(item.worth for item in items):g} points", style="bold"
+    )

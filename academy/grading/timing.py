@@ -7,9 +7,13 @@ from pathlib import Path
 
 from cupy import cuda
 
+from academy.arrays import Arguments, Array, BaselineCall, buffers
+from academy.backends.channel import Message
 from academy.backends.device import bind, uploaded
 from academy.backends.gpu import GpuDevice, card_turn, runtime
-from academy.problems.base import Arguments, Array, BaselineCall, Case, KernelProblem, buffers
+from academy.backends.sessions import OnGpu
+from academy.problems import find_problem
+from academy.problems.base import Case, KernelProblem
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 5, 41, 0.5
 #: More than the host needs to notice that the device is idle and to record another event.
@@ -20,16 +24,19 @@ _EVICTIONS_FOR_PYTORCH = 10
 Outputs = dict[str, Array]
 
 
-def time_contenders(
-    device: GpuDevice,
-    problem: KernelProblem,
-    case: Case,
-    arguments: Arguments,
-    contenders: Sequence[Path | None],
-) -> tuple[list[list[float]], list[Outputs]]:
-    """Each contender's seconds in every round, and the outputs of its last timed run."""
-    with ExitStack() as stack:
-        return Contest(stack, device, problem, case, arguments, contenders).run()
+class TimingSession(OnGpu):
+    """A worker's session that can also time."""
+
+    def time(
+        self, problem: str, case: Message, arguments: Arguments, contenders: list[str | None]
+    ) -> Message:
+        """Each contender's seconds in every round, and the outputs of its last timed run."""
+        found = find_problem(problem).as_function()
+        paths = [Path(path) if path else None for path in contenders]
+        with ExitStack() as stack:
+            contest = Contest(stack, self._device, found, Case(**case), arguments, paths)
+            samples, outputs = contest.run()
+        return {"samples": samples, "outputs": outputs}
 
 
 class Contest:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from academy.arrays import Array
 from academy.backends import Card
 from academy.grading.bench import Result, SolutionError
 from academy.inference.engine import Capacity, Engine, Request, open_engine
@@ -17,7 +18,6 @@ from academy.inference.generated import SMOLLM2_135M, generate_weights
 from academy.inference.parts import link_engine
 from academy.inference.torch_llama import TorchLlama
 from academy.inference.weights import Weights
-from academy.problems.base import Array
 
 PROMPT, STEPS, BATCH, LONG_PROMPT, LONG_CONTEXT = 128, 128, 32, 512, 1920
 _PREFILL_ROUNDS = 11

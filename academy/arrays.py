@@ -1,0 +1,33 @@
+"""The arguments of a call into native code."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Scalar: TypeAlias = "np.number[Any]"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array argument. An "in" must come back unchanged; an "out" starts as poison."""
+
+    data: Array
+    role: Literal["in", "out", "inout"] = "in"
+    #: In pinned host memory, not on the device.
+    pinned: bool = False
+
+
+#: An entry point's arguments by name, in order. The stream always follows them.
+Arguments: TypeAlias = Mapping[str, "Buffer | Scalar"]
+#: The same once uploaded, with a device address in place of each buffer.
+DeviceArguments: TypeAlias = Mapping[str, "int | Scalar"]
+#: A library's answer. It writes the outputs in place, or returns the address of its own for each.
+BaselineCall: TypeAlias = Callable[[], Mapping[str, int] | None]
+
+
+def buffers(arguments: Arguments) -> dict[str, Buffer]:
+    return {name: value for name, value in arguments.items() if isinstance(value, Buffer)}

@@ -1,0 +1,96 @@
+"""What a worker can be asked to do, once it has opened the simulator or a GPU."""
+
+import ctypes
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from academy.arrays import Arguments
+from academy.backends.channel import Channel, Message
+from academy.backends.device import bind, call_entry, uploaded
+
+_LIBC = ctypes.CDLL(None)
+
+
+class OnSimulator:
+    def __init__(
+        self, channel: Channel, user_files: list[str], seconds: float | None, trace_block: Any
+    ) -> None:
+        from academy.backends.sim import SimDevice
+        from academy.simulator import Limits, Simulator
+
+        self._channel = channel
+        self._forward_launches = False
+        self._simulator = Simulator(
+            limits=Limits(seconds=seconds),
+            trace_block=tuple(trace_block) if isinstance(trace_block, list) else trace_block,
+            user_files=[Path(file) for file in user_files],
+            on_finding=lambda finding: self._tell({"finding": finding.to_json()}),
+            on_launch=self._on_launch,
+            on_progress=lambda *progress: self._tell({"progress": progress}),
+        ).__enter__()
+        self._simulator.catch_host_faults()
+        self._simulator.watch_preparation(self._preparing)
+        self._device = SimDevice(self._simulator)
+        self._load = functools.cache(self._device.load)
+
+    def limit(self, instructions: int, backwards: bool = False) -> None:
+        limits = self._simulator.limits
+        self._simulator.limits = replace(limits, instructions=instructions, backwards=backwards)
+
+    def call(self, path: str, arguments: Arguments) -> Message:
+        arrays = call_entry(self._device, self._load(Path(path)), arguments)
+        report = self._simulator.take_report().to_json()
+        return {"arrays": arrays, "report": report, "stream": self._device.stream}
+
+    def run_program(self, path: str, arguments: list[str]) -> NoReturn:
+        self._forward_launches = True
+        status = self._simulator.run_main(Path(path), [Path(path).stem, *arguments])
+        self._tell({"operations": [vars(each) for each in self._simulator.take_operations()]})
+        # As after any `main`: destructors of statics run, and may still call the runtime.
+        _LIBC.exit(status)
+        raise AssertionError
+
+    @contextmanager
+    def _preparing(self) -> Iterator[None]:
+        self._channel.send({"preparing": True})
+        try:
+            yield
+        finally:
+            self._channel.send({"preparing": False})
+
+    def _on_launch(self, launch: Any) -> None:
+        # A call's launches go with its report, so an endless loop of them is no sign of life.
+        if self._forward_launches:
+            self._tell({"launch": launch.to_json()})
+
+    def _tell(self, event: Message) -> None:
+        _LIBC.fflush(None)
+        self._channel.send(event)
+
+
+class OnGpu:
+    def __init__(self, channel: Channel) -> None:
+        from academy.backends.gpu import FencedDevice, GpuDevice
+
+        self._device, self._fenced = GpuDevice(), FencedDevice()
+
+    def free_bytes(self) -> int:
+        return self._device.free_bytes()
+
+    def call(self, path: str, arguments: Arguments, fenced: bool = False) -> Message:
+        from academy.backends.gpu import card_turn
+
+        device = self._fenced if fenced else self._device
+        with card_turn(alone=False):
+            return {"arrays": call_entry(device, device.load(Path(path)), arguments)}
+
+    def launched_symbols(self, path: str, arguments: Arguments) -> list[str] | None:
+        from academy.backends.capture import launched_symbols
+
+        with uploaded(self._device, arguments) as placed:
+            call = bind(self._device.load(Path(path)), placed, self._device.stream)
+            return launched_symbols(self._device, call)

@@ -19,6 +19,7 @@ from academy.processes.watchdog import Breach, ProcessLimits, Sink, Watchdog, de
 from academy.simulator.records import Dim3, Finding, Launch, Operation
 
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
+_SESSIONS = "academy.backends.sessions"
 _KEPT_OUTPUT_BYTES = 1 << 20
 
 _SIGNALS = {
@@ -116,14 +117,14 @@ class Worker:
     ) -> None:
         files = list(map(str, user_files))
         self.open(
-            "academy.backends.sessions:OnSimulator",
+            f"{_SESSIONS}:OnSimulator",
             user_files=files,
             seconds=seconds,
             trace_block=trace_block,
         )
 
     def open_gpu(self) -> None:
-        self.open("academy.backends.sessions:OnGpu")
+        self.open(f"{_SESSIONS}:OnGpu")
 
     def request(self, name: str, /, **parameters: Any) -> Any:
         """Run a request under the time limits. Raises CallError or WorkerEndedError."""

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from academy.course.content import own_course_dir
 from academy.errors import AcademyError
-from academy.problems.base import KernelProblem, Problem, ProgramProblem
+from academy.problems.base import KernelProblem as KernelProblem
+from academy.problems.base import Problem
+from academy.problems.base import ProgramProblem as ProgramProblem
 from academy.problems.gemm import Hgemm, Sgemm
 from academy.problems.matvec import Matvec
 from academy.problems.scale_shift import ScaleShift

@@ -143,7 +143,9 @@ def _compile(
     output = Path("out", f"build{target.suffix}")
     (scratch / "out").mkdir(exist_ok=True)
     search = {"CPATH": ":".join(map(str, includes)), "LIBRARY_PATH": str(compiler.root / "lib")}
-    flags = *LANGUAGE_FLAGS, *target.flags, "-MD", "-MF", "deps", "-o", str(output)
+    # Unless told, nvcc takes `gcc`, which need not be the compiler that `g++` is.
+    host = "-ccbin", str(find_host_compiler().path)
+    flags = *LANGUAGE_FLAGS, *host, *target.flags, "-MD", "-MF", "deps", "-o", str(output)
     status, log = _run([compiler.nvcc, *flags, _UNIT], scratch, {**search, "TMPDIR": "."})
     log = re.sub(rf"^(In file included| +) from {_UNIT}.*\n", "", log, flags=re.MULTILINE)
     # The host's pass repeats the device's warnings.

@@ -7,3 +7,7 @@ class AcademyError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of the traceback, whose frames would all be ours."""
         return [f"{type(self).__name__}: {self}"]
+
+
+class MachineError(AcademyError):
+    """The machine's trouble, such as a full disk. It says nothing about the user's code."""

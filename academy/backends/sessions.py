@@ -17,7 +17,7 @@ _LIBC = ctypes.CDLL(None)
 
 class OnSimulator:
     def __init__(
-        self, channel: Channel, user_files: list[str], seconds: float | None, trace_block: Any
+        self, channel: Channel, user_files: list[str], seconds: float | None, trace_block: Any, checks: bool
     ) -> None:
         from academy.backends.sim import SimDevice
         from academy.simulator import Limits, Simulator
@@ -26,6 +26,7 @@ class OnSimulator:
         self._forward_launches = False
         self._simulator = Simulator(
             limits=Limits(seconds=seconds),
+            checks=checks,
             trace_block=tuple(trace_block) if isinstance(trace_block, list) else trace_block,
             user_files=[Path(file) for file in user_files],
             on_finding=lambda finding: self._tell({"finding": finding.to_json()}),

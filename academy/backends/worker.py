@@ -114,6 +114,7 @@ class Worker:
         *,
         seconds: float | None = None,
         trace_block: Dim3 | None = None,
+        checks: bool = True,
     ) -> None:
         files = list(map(str, user_files))
         self.open(
@@ -121,6 +122,7 @@ class Worker:
             user_files=files,
             seconds=seconds,
             trace_block=trace_block,
+            checks=checks,
         )
 
     def open_gpu(self) -> None:

@@ -10,14 +10,13 @@ from academy.backends.device import CallError
 from academy.backends.worker import Listener, Worker, WorkerEndedError
 from academy.grading.compare import Trial, compare, draw
 from academy.grading.includes import included_files
+from academy.grading.limits import SIMULATOR_LIMITS
 from academy.grading.metrics import measure, total
 from academy.grading.outcome import Failure, Outcome
 from academy.problems.base import Case, KernelProblem
 from academy.processes.watchdog import ProcessLimits
 from academy.simulator.records import Dim3, Finding, Report
 
-#: Kernels are limited by their instructions. These catch host code that never returns.
-SIMULATOR_LIMITS = ProcessLimits(seconds=120, silence=5)
 _BUDGET_SEED = 0
 _DEFAULT_STREAM = 0
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from academy.backends import Card, choose_backend
 from academy.course import Exercise
-from academy.errors import AcademyError
+from academy.errors import AcademyError, MachineError
 from academy.grading.answer import Answer
 from academy.grading.calls import simulate_calls
 from academy.grading.checks import check_safety, not_simulated, wrong_answer
@@ -46,6 +46,9 @@ def grade_exercise(
     except CompileError as error:
         waiting = [Check(name, "skipped", "Waits for the build.") for name in answer.problem.checks]
         return replace(verdict, checks=(Check("build", "failed", error.log), *waiting[1:]))
+    except MachineError as error:
+        untried = tuple(Check(name, "skipped", str(error)) for name in answer.problem.checks)
+        return replace(verdict, status="skipped", checks=untried, trouble=str(error))
     checks = tuple(check for check in verdict.checks if check.name in answer.problem.checks)
     return replace(verdict, checks=checks, status=_status(exercise, checks))
 

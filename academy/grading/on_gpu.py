@@ -13,6 +13,7 @@ from academy.backends.worker import Worker, WorkerEndedError
 from academy.errors import AcademyError
 from academy.grading.calls import WrongAnswerError, draw_all, judging
 from academy.grading.compare import Trial, compare, draw
+from academy.grading.limits import GPU_LIMITS
 from academy.grading.outcome import Outcome
 from academy.grading.speed import Timings, check_speed
 from academy.grading.verdict import Check
@@ -21,7 +22,6 @@ from academy.processes.watchdog import ProcessLimits
 from academy.simulator import demangle
 
 TIMING_SESSION = "academy.grading.timing:TimingSession"
-GPU_LIMITS = ProcessLimits(seconds=120)
 #: For evicting L2, and for cuBLAS's workspace.
 _SPARE_BYTES = 512 << 20
 #: The others need PyTorch or a long build, and are left to `academy bench`.

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from academy.backends.worker import Listener, Worker
-from academy.grading.calls import SIMULATOR_LIMITS
+from academy.grading.limits import SIMULATOR_LIMITS
 from academy.grading.includes import included_files
 from academy.grading.metrics import moved, total
 from academy.grading.outcome import Failure, Outcome

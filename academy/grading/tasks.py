@@ -24,7 +24,7 @@ from academy.grading.checks import wrong_answer
 from academy.grading.compare import Trial, compare
 from academy.grading.needs import missing_needs
 from academy.grading.on_card import build_check
-from academy.grading.on_gpu import GPU_LIMITS
+from academy.grading.limits import GPU_LIMITS
 from academy.grading.outcome import Failure
 from academy.grading.verdict import Check, Verdict
 from academy.problems.hosted import TaskGraphProblem

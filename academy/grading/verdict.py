@@ -51,6 +51,8 @@ class Verdict:
     output: str = ""
     #: False for an exercise that has needs.
     simulated: bool = field(default=True, kw_only=True)
+    #: What went wrong with the machine. Such a verdict is `skipped`, and is not to be kept.
+    trouble: str = field(default="", kw_only=True)
     #: Not in the JSON, so a verdict that comes from the cache has none.
     mismatch: Mismatch | None = field(default=None, compare=False)
     #: Nor are these: the image that a Luisa answer drew, and a CUDASTF answer's DOT file.
@@ -78,6 +80,7 @@ class Verdict:
             "metrics": dict(self.metrics),
             "output": self.output,
             "simulated": self.simulated,
+            "trouble": self.trouble,
         }
 
     @classmethod

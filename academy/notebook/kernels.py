@@ -16,9 +16,9 @@ from academy.backends.device import CallError, bind
 from academy.backends.worker import Listener, Worker, WorkerEndedError
 from academy.errors import AcademyError
 from academy.grading.answer import Answer
-from academy.grading.calls import SIMULATOR_LIMITS, instruction_limit
+from academy.grading.calls import instruction_limit
 from academy.grading.includes import included_files
-from academy.grading.on_gpu import GPU_LIMITS
+from academy.grading.limits import GPU_LIMITS, SIMULATOR_LIMITS
 from academy.grading.outcome import distinct
 from academy.invocation import short_path
 from academy.notebook.calling import ArgumentError, Calling, is_cupy

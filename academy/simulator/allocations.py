@@ -39,6 +39,9 @@ class Allocation:
     stack: Stack = ()
     name: str = ""
     shape: tuple[int, ...] = ()
+    #: In bytes: how far apart a pitched allocation's rows are, and how much of each is not padding.
+    pitch: int = 0
+    width: int = 0
     #: Where it was freed, once it has been.
     freed_at: Stack | None = None
 

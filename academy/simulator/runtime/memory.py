@@ -57,9 +57,13 @@ def allocate_pinned(runtime: Runtime, out: int, size: int) -> None:
 
 
 @call("cudaMallocPitch")
-def allocate_rows(runtime: Runtime, out: int, pitch: int, width: int, height: int) -> None:
-    put(pitch, round_up(width, _PITCH))
-    allocate(runtime, out, round_up(width, _PITCH) * height)
+def allocate_rows(runtime: Runtime, out: int, out_pitch: int, width: int, height: int) -> None:
+    pitch = round_up(width, _PITCH)
+    address = _allocate(runtime, pitch * height, Kind.DEVICE)
+    if allocation := runtime.allocations.find(address):
+        allocation.pitch, allocation.width = pitch, width
+    put(out, address)
+    put(out_pitch, pitch)
 
 
 @call("cudaHostRegister")

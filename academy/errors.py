@@ -9,5 +9,9 @@ class AcademyError(Exception):
         return [f"{type(self).__name__}: {self}"]
 
 
+class ArgumentError(AcademyError, ValueError):
+    """An argument has the wrong type, dtype, shape or value."""
+
+
 class MachineError(AcademyError):
     """The machine's trouble, such as a full disk. It says nothing about the user's code."""

@@ -123,7 +123,10 @@ def _check_case(exercise: Exercise, values: Mapping[str, float], *, where: str) 
             f"{_MOST_BYTES >> 20} MiB."
         )
     try:
+        problem.require_promised(case)
         problem.arguments(case, np.random.default_rng(0))
+    except AcademyError as error:
+        raise AcademyError(f"{where}: {error}") from None
     except (ValueError, IndexError, KeyError) as error:
         raise AcademyError(f"{where}: {exercise.name} has no inputs of {case}: {error}") from error
 

@@ -16,8 +16,8 @@ from academy.course import Exercise, content_dir, include_dir
 from academy.grading.answer import Answer
 from academy.grading.compare import Trial, compare, draw
 from academy.grading.exercise import fresh_seed
-from academy.grading.needs import missing_needs
 from academy.grading.limits import GPU_LIMITS
+from academy.grading.needs import missing_needs
 from academy.grading.on_gpu import TIMING_SESSION, fit, time_on_gpu
 from academy.grading.speed import describe_rate
 from academy.problems import find_problem

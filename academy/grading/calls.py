@@ -14,7 +14,6 @@ from academy.grading.limits import SIMULATOR_LIMITS
 from academy.grading.metrics import measure, total
 from academy.grading.outcome import Failure, Outcome
 from academy.problems.base import Case, KernelProblem
-from academy.processes.watchdog import ProcessLimits
 from academy.simulator.records import Dim3, Finding, Report
 
 _BUDGET_SEED = 0

@@ -18,7 +18,6 @@ from academy.grading.outcome import Outcome
 from academy.grading.speed import Timings, check_speed
 from academy.grading.verdict import Check
 from academy.problems.base import COPY_BASELINE, Case, KernelProblem
-from academy.processes.watchdog import ProcessLimits
 from academy.simulator import demangle
 
 TIMING_SESSION = "academy.grading.timing:TimingSession"

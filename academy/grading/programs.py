@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from academy.backends.worker import Listener, Worker
-from academy.grading.limits import SIMULATOR_LIMITS
 from academy.grading.includes import included_files
+from academy.grading.limits import SIMULATOR_LIMITS
 from academy.grading.metrics import moved, total
 from academy.grading.outcome import Failure, Outcome
 from academy.problems.base import Case, ProgramProblem

@@ -22,9 +22,9 @@ from academy.grading.answer import Answer
 from academy.grading.calls import draw_all
 from academy.grading.checks import wrong_answer
 from academy.grading.compare import Trial, compare
+from academy.grading.limits import GPU_LIMITS
 from academy.grading.needs import missing_needs
 from academy.grading.on_card import build_check
-from academy.grading.limits import GPU_LIMITS
 from academy.grading.outcome import Failure
 from academy.grading.verdict import Check, Verdict
 from academy.problems.hosted import TaskGraphProblem

@@ -10,14 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from academy.arrays import Arguments, buffers
-from academy.errors import AcademyError
+from academy.errors import AcademyError, ArgumentError
 from academy.problems.base import Case, KernelProblem
 
 _LARGEST_SIZE = 2**31 - 1
-
-
-class ArgumentError(AcademyError, ValueError):
-    """An argument has the wrong type, dtype or shape."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +30,10 @@ class Calling:
     def __init__(self, problem: KernelProblem) -> None:
         if not problem.bench_cases:
             raise AcademyError(f"{problem.name} is no single function. Call it from a %%cuda cell.")
-        # The headline benchmark is the plain operation, so its scalars make the right defaults.
         plain = problem.bench_cases[0]
         self._sample, self.arrays = _parameters(problem, plain)
-        self._plain = plain
-        self._fixed = {name: plain.scalars[name] for name in problem.grader_scalars}
+        self._problem, self._plain = problem, plain
+        self._defaults = {n: problem.defaults.get(n, value) for n, value in plain.scalars.items()}
         self.outputs = [name for name, array in self.arrays.items() if array.role != "in"]
         inputs = [name for name in self.arrays if name not in self.outputs]
         positional = Parameter.POSITIONAL_OR_KEYWORD
@@ -46,9 +41,9 @@ class Calling:
             [Parameter(_spelled(name), positional) for name in inputs]
             + [Parameter(_spelled(name), positional, default=None) for name in self.outputs]
             + [
-                Parameter(n, Parameter.KEYWORD_ONLY, default=v)
-                for n, v in plain.scalars.items()
-                if n not in self._fixed
+                Parameter(n, Parameter.KEYWORD_ONLY, default=None if callable(v) else v)
+                for n, v in self._defaults.items()
+                if n not in problem.grader_scalars
             ]
         )
 
@@ -61,11 +56,11 @@ class Calling:
         bound.apply_defaults()
         given = {name: bound.arguments[_spelled(name)] for name in self.arrays}
         given = {n: a for n, a in given.items() if a is not None or n not in self.outputs}
-        scalars = {name: (bound.arguments | self._fixed)[name] for name in self._plain.scalars}
-        for name, value in scalars.items():
-            if not isinstance(value, numbers.Real):
-                raise ArgumentError(f"`{name}` must be a number, not {type(value).__name__}.")
-        return given, Case(self._sizes(given), scalars)
+        sizes = self._sizes(given)
+        scalars = {n: self._scalar(n, bound.arguments.get(n), sizes) for n in self._defaults}
+        case = Case(sizes, scalars)
+        self._problem.require_promised(case, given)
+        return given, case
 
     def shape(self, name: str, case: Case) -> tuple[int, ...]:
         return tuple(case.sizes[axis] for axis in self.arrays[name].axes)
@@ -77,6 +72,18 @@ class Calling:
             name: type(sample)(values[name]) if name in values else arrays[name]
             for name, sample in self._sample.items()
         }
+
+    def _scalar(self, name: str, value: Any, sizes: Mapping[str, int]) -> Any:
+        if value is None:
+            default = self._defaults[name]
+            return default(sizes) if callable(default) else default
+        if not isinstance(value, numbers.Real | np.bool_):
+            raise ArgumentError(f"`{name}` must be a number, not {type(value).__name__}.")
+        if isinstance(sample := self._sample.get(name), np.integer):
+            held = np.iinfo(sample.dtype)
+            if not (held.min <= float(value) <= held.max and float(value).is_integer()):
+                raise ArgumentError(f"`{name}` must be a whole number that fits {sample.dtype}.")
+        return value
 
     def _sizes(self, given: Mapping[str, Any]) -> dict[str, int]:
         sizes: dict[str, int] = {}

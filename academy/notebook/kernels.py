@@ -14,14 +14,14 @@ from academy.arrays import Array, Buffer
 from academy.backends import Card, choose_backend
 from academy.backends.device import CallError, bind
 from academy.backends.worker import Listener, Worker, WorkerEndedError
-from academy.errors import AcademyError
+from academy.errors import AcademyError, ArgumentError
 from academy.grading.answer import Answer
 from academy.grading.calls import instruction_limit
 from academy.grading.includes import included_files
 from academy.grading.limits import GPU_LIMITS, SIMULATOR_LIMITS
 from academy.grading.outcome import distinct
 from academy.invocation import short_path
-from academy.notebook.calling import ArgumentError, Calling, is_cupy
+from academy.notebook.calling import Calling, is_cupy
 from academy.notebook.desk import open_desk
 from academy.problems.base import Case, KernelProblem
 from academy.simulator.records import Finding

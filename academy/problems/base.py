@@ -1,7 +1,7 @@
 """What the grader needs to know about an operation, whichever exercise sets it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -17,7 +17,8 @@ from academy.arrays import Buffer as Buffer
 from academy.arrays import DeviceArguments as DeviceArguments
 from academy.arrays import Scalar as Scalar
 from academy.arrays import buffers as buffers
-from academy.errors import AcademyError
+from academy.errors import AcademyError, ArgumentError
+from academy.problems.promises import Promise
 
 if TYPE_CHECKING:
     from academy.problems.work import Metric
@@ -124,6 +125,11 @@ class KernelProblem(Problem, ABC):
     fixed_sizes: tuple[str, ...] = ()
     #: Scalars that steer the wrapper, such as a pointer's offset, and that `academy.load` hides.
     grader_scalars: tuple[str, ...] = ()
+    #: The stub's limits on sizes and values. Whoever chooses others is refused.
+    promises: Sequence[Promise] = ()
+    #: What `academy.load` passes for a scalar that is left out, which is what PyTorch would: a
+    #: number, or a function of the sizes. One that is not here is as in the first bench case.
+    defaults: Mapping[str, float | Callable[[Mapping[str, int]], float]] = MappingProxyType({})
     #: Timed by `academy bench`. The first `headlines` of them carry a target.
     bench_cases: Sequence[Case]
     headlines = 1
@@ -160,6 +166,15 @@ class KernelProblem(Problem, ABC):
 
     def as_function(self) -> "KernelProblem":
         return self
+
+    def require_promised(self, case: Case, arrays: Mapping[str, object] | None = None) -> None:
+        """Refuse a call at which a right answer need not work."""
+        values = {**case.sizes, **case.scalars, **(arrays or {})}
+        if broken := [promise.words for promise in self.promises if promise.is_broken_by(values)]:
+            raise ArgumentError(
+                f"{self.name} does not take these arguments ({case}). "
+                f"The exercise promises that {', and that '.join(broken)}."
+            )
 
     def mistakes(self, arguments: Arguments) -> Iterator[Mistake]:
         return iter(())

@@ -1,6 +1,7 @@
 """C = alpha A B + beta C, row-major, with fp32 or fp16 operands and an fp32 result."""
 
 from collections.abc import Callable, Iterator, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,7 @@ void launch(const float* a, const float* b, float* c, int m, int n, int k,
         for sizes in [(4096,) * 3, (1024,) * 3, (4095,) * 3, (8192, 128, 4096)]
     )
     baseline_name = "cuBLAS"
+    defaults = MappingProxyType({"alpha": 1, "beta": 0})
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         m, n, k = case.sizes.values()

@@ -11,6 +11,7 @@ from academy.problems.base import (
     KernelProblem,
     forwarding_wrapper,
 )
+from academy.problems.promises import at_most
 from academy.problems.values import as_float64, matrix_cases, poisoned, signed
 
 
@@ -32,6 +33,7 @@ void launch(const float* in, const float* row_scale, const float* col_shift, flo
     budget_case = Case({"rows": 128, "cols": 256})
     full_cases = matrix_cases((4096, 8192), (3001, 2053))
     bench_cases = full_cases[:1]
+    promises = (at_most("rows", 500_000),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols = case.sizes.values()

@@ -94,6 +94,7 @@ def _trial(problem: KernelProblem, sizes: Mapping[str, int]) -> Trial:
     if not sizes.keys() <= usual.sizes.keys() or min(sizes.values()) < 1:
         raise AcademyError(f"The sizes are {', '.join(usual.sizes)}, and each is at least 1.")
     case = replace(usual, sizes={**usual.sizes, **sizes})
+    problem.require_promised(case)
     if problem.flops(case) > _MOST_FLOPS or problem.traffic(case) > _MOST_BYTES:
         raise AcademyError(
             f"{case} is too large to profile: the limits are {_MOST_FLOPS:,} FLOPs and "

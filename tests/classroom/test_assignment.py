@@ -41,6 +41,10 @@ def test_hidden_cases_reach_the_problem_and_survive_being_written(tmp_path):
         (TILED + "hidden_cases = [{ rows = 3 }]", "hidden case 1: unknown field 'rows'"),
         (TILED + "hidden_cases = [{ m = 0 }]", "above 0"),
         (TILED + "hidden_cases = [{ m = 1000000 }]", "too large"),
+        (
+            '[[exercises]]\nname = "gemv"\nhidden_cases = [{ cols = 12 }]',
+            "hidden case 1: .*cols is a multiple of 8",
+        ),
         ('[[exercises]]\nname = "hello-gpu"\nhidden_cases = [{ n = 1 }]', "whole program"),
     ],
 )

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from academy.errors import AcademyError
 from academy.notebook.calling import Calling
@@ -70,4 +71,46 @@ def test_a_problem_loads_with_its_true_shapes_or_says_why_not(name):
     arguments = problem.arguments(problem.budget_case, np.random.default_rng(0))
     for array in calling.arrays:
         assert calling.shape(array, problem.budget_case) == arguments[array].data.shape
+    assert problem.defaults.keys() == problem.budget_case.scalars.keys() - {*problem.grader_scalars}
     assert not [parameter for parameter in calling.signature.parameters if "offset" in parameter]
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "scalars"),
+    [
+        ("flash-attention", [ones(1, 1, 2, 32)] * 3, {"scale": 32**-0.5, "causal": False}),
+        ("flash-attention", [ones(1, 1, 2, 128)] * 3, {"scale": 128**-0.5, "causal": False}),
+        ("layernorm", [ones(2, 3), ones(3), ones(3)], {"eps": 1e-5}),
+        ("rmsnorm", [ones(2, 3, dtype="f2"), ones(3, dtype="f2")], {"eps": 2**-23}),
+        ("batchnorm", [ones(1, 2, 1, 1), *[ones(2)] * 4], {"eps": 1e-5, "fuse_relu": False}),
+        ("elementwise", [ones(3)], {"above": 1, "below": 0.01}),
+        ("quantize", [ones(3)], {"scale": 1, "zero_point": 0}),
+    ],
+)
+def test_a_scalar_that_is_left_out_has_pytorchs_default(name, arrays, scalars):
+    _, case = Calling(find_problem(name)).bind(arrays, {})
+    assert {n: v for n, v in case.scalars.items() if "offset" not in n} == scalars
+
+
+def test_a_problem_without_defaults_takes_those_of_its_first_bench_case():
+    class Own(type(find_problem("quantize"))):
+        defaults, promises = KernelProblem.defaults, KernelProblem.promises
+
+    assert str(Calling(Own()).signature).endswith("*, scale=0.03, zero_point=5)")
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "scalars", "says"),
+    [
+        ("flash-attention", [ones(1, 1, 2, 48)] * 3, {}, "head_dim is 32, 64 or 128"),
+        ("flash-attention", [ones(1, 1, 2, 32)] * 3, {"causal": 0.5}, "a whole number"),
+        ("quantize", [ones(3)], {"zero_point": 2**40}, "fits int32"),
+        ("quantize", [ones(3)], {"zero_point": 200}, "zero_point is at most 127"),
+        ("embedding", [ones(2, 8, dtype=bfloat16), np.int32([0, 2])], {}, "id is in the table"),
+        ("batched-decode", [*[ones(2, 8, dtype=bfloat16)] * 2, np.int32([1, 3])], {}, "row of x"),
+        ("sampling", [ones(1, 4), ones(1), np.int32([0]), ones(1), ones(1)], {}, "random < 1"),
+    ],
+)
+def test_a_call_that_the_stub_rules_out_is_refused(name, arrays, scalars, says):
+    with pytest.raises(AcademyError, match=says):
+        Calling(find_problem(name)).bind(arrays, scalars)

@@ -42,6 +42,16 @@ def test_the_reference_multiplies_strided_arrays(backend):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("head_dim", [32, 64, 128])
+def test_attention_scales_by_the_head_size(head_dim):
+    attend = academy.load("flash-attention", solution=True, backend="sim")
+    q, k, v = random(3, 1, 2, 9, head_dim)
+    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(head_dim))
+    expected = weights @ v / weights.sum(axis=3, keepdims=True)
+    np.testing.assert_allclose(attend(q, k, v), expected, atol=1e-5)
+
+
+@pytest.mark.slow
 def test_a_size_that_would_take_the_simulator_minutes_is_refused():
     sgemm = academy.load("sgemm-tiled", solution=True, backend="sim")
     with pytest.raises(AcademyError, match="Try smaller arrays"):

@@ -38,6 +38,11 @@ def test_sizes_that_cannot_be_profiled_are_refused_before_any_build(sizes, tmp_p
         profile_exercise(COURSE.exercise("sgemm-tiled"), tmp_path / "absent.cu", sizes=sizes)
 
 
+def test_a_size_that_the_stub_rules_out_is_not_profiled(tmp_path):
+    with pytest.raises(AcademyError, match="cols is a multiple of 8"):
+        profile_exercise(COURSE.exercise("gemv"), tmp_path / "absent.cu", sizes={"cols": 12})
+
+
 @pytest.mark.slow
 def test_a_wrong_kernel_is_profiled_all_the_same():
     exercise = COURSE.exercise("fix-the-race")

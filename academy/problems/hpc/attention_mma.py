@@ -21,6 +21,7 @@ from academy.problems.base import (
     forwarding_wrapper,
 )
 from academy.problems.baselines import import_torch, torch_baseline, torch_view
+from academy.problems.promises import one_of
 from academy.problems.values import as_float64, poisoned, signed
 from academy.problems.work import Metric, ratio
 
@@ -96,6 +97,7 @@ void attention(const half* q, const half* k, const half* v, half* out, int batch
             )
         }
     )
+    promises = (one_of("head_size", 64, 128),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         batch, heads, length, head_size = shape = tuple(case.sizes.values())

@@ -16,6 +16,7 @@ from academy.problems.base import (
     Mistake,
     forwarding_wrapper,
 )
+from academy.problems.promises import at_most
 from academy.problems.values import as_float64, matrix_cases, poisoned, signed
 
 #: Squares cannot cancel, so a tree of sums errs by a few EPSILON, and rsqrtf by two more. One
@@ -52,6 +53,7 @@ void normalize_rows(const float* x, float* y, int rows, int cols, cudaStream_t s
     full_cases = tuple(matrix_cases((512, 65_536), (150, 151_937)))
     fixed_sizes = ("cols",)
     bench_cases = tuple(matrix_cases((512, 65_536), (668, 50_257), (128, 262_144)))
+    promises = (at_most("cols", 262_144),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols = case.sizes.values()

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from academy.problems.base import Case, forwarding_wrapper
+from academy.problems.promises import at_most
 from academy.problems.tensorcraft._convolution import (
     GEOMETRY_CASES,
     WINDOW_SIZES,
@@ -50,3 +51,4 @@ void conv2d(const float* input, const float* weight, float* output,
         _case(32, 256, 14, 14, 256, 3, 3, 1, 1),
         _case(16, 3, 224, 224, 64, 7, 7, 2, 3),
     )
+    promises = (at_most("r", 15), at_most("s", 15))

@@ -15,6 +15,7 @@ from academy.problems.base import (
     buffers,
     forwarding_wrapper,
 )
+from academy.problems.promises import Promise, multiple_of
 from academy.problems.values import signed
 
 
@@ -56,6 +57,13 @@ void copy_window(const float* source, float* target, int rows, int cols, int sou
     full_cases = (_case(8192, 8000, 8192, 8064), _case(3001, 5004, 5008, 5100))
     fixed_sizes = ("cols", "source_pitch", "target_pitch")
     bench_cases = (full_cases[0], _case(65_536, 256, 1024, 256))
+    promises = (
+        *(multiple_of(name, 4) for name in fixed_sizes),
+        Promise(
+            "cols is at most each pitch",
+            lambda cols, source_pitch, target_pitch: cols <= min(source_pitch, target_pitch),
+        ),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, _, source_pitch, target_pitch = case.sizes.values()

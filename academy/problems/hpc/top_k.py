@@ -19,6 +19,7 @@ from academy.problems.base import (
     forwarding_wrapper,
 )
 from academy.problems.baselines import torch_baseline, torch_view
+from academy.problems.promises import Promise, at_most
 from academy.problems.values import poisoned
 from academy.problems.work import Metric, Work, moved
 
@@ -112,6 +113,7 @@ void top_k(const float* scores, float* values, int* indices, int rows, int cols,
     metrics = MappingProxyType(
         {"stored_share": Metric("Bytes stored, as a share of the scores", _stored_share, True)}
     )
+    promises = (at_most("k", 1024), Promise("k is at most cols", lambda k, cols: k <= cols))
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, _, k = case.sizes.values()

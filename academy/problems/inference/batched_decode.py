@@ -25,6 +25,7 @@ from academy.problems.inference._parts import (
     signed_bf16,
     sizes_of,
 )
+from academy.problems.promises import Promise, at_most, multiple_of
 from academy.problems.values import as_float64, poisoned, product_scale
 
 _SIZES = "sequences rows cols"
@@ -62,6 +63,14 @@ void batched_gemv(const bf16* weight, const bf16* x, const int* ends, float* y, 
     )
     fixed_sizes = ("sequences", "cols")
     bench_cases = full_cases
+    promises = (
+        at_most("sequences", 32),
+        multiple_of("cols", 8),
+        Promise(
+            "each sequence ends at a row of x",
+            lambda ends, x: 1 <= ends.min() <= ends.max() <= len(x),
+        ),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         sequences, rows, cols = case.sizes.values()

@@ -6,6 +6,7 @@ import numpy as np
 
 from academy.problems.base import Arguments, Buffer, Case, Expected, Mistake, forwarding_wrapper
 from academy.problems.inference._parts import BF16, Part, cases_of, data_of, signed_bf16
+from academy.problems.promises import Promise, multiple_of
 from academy.problems.values import poisoned
 
 _SIZES = "tokens hidden vocabulary"
@@ -31,6 +32,13 @@ void embed(const bf16* table, const int* ids, float* out, int tokens, int hidden
     full_cases = cases_of(_SIZES, (32_768, 576, 49_152))
     fixed_sizes = ("hidden",)
     bench_cases = full_cases
+    promises = (
+        multiple_of("hidden", 8),
+        Promise(
+            "every id is in the table",
+            lambda ids, vocabulary: 0 <= ids.min() <= ids.max() < vocabulary,
+        ),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         tokens, hidden, vocabulary = case.sizes.values()

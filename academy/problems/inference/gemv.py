@@ -16,6 +16,7 @@ from academy.problems.inference._parts import (
     signed_bf16,
     sizes_of,
 )
+from academy.problems.promises import multiple_of
 from academy.problems.values import as_float64, matrix_cases, poisoned
 from academy.problems.work import Metric, Work
 
@@ -52,6 +53,7 @@ void gemv(const bf16* weight, const bf16* x, float* y, int rows, int cols, cudaS
     full_cases = matrix_cases((8192, 4096), (49_152, 576))
     fixed_sizes = ("cols",)
     bench_cases = full_cases
+    promises = (multiple_of("cols", 8),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols = case.sizes.values()

@@ -19,6 +19,7 @@ from academy.problems.inference._parts import (
     signed_bf16,
     sizes_of,
 )
+from academy.problems.promises import multiple_of
 from academy.problems.values import as_float64, poisoned
 
 #: `dequantize` is given a matrix of its own, of `small_rows`, so that the counters and the clock
@@ -55,6 +56,7 @@ void gemv_int8(const std::int8_t* weight, const float* scales, const bf16* x, fl
     full_cases = cases_of(_SIZES, (8192, 4096, 1), (3073, 576, 70_001))
     fixed_sizes = ("cols",)
     bench_cases = full_cases[:1]
+    promises = (multiple_of("cols", 16),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols, small_rows = case.sizes.values()

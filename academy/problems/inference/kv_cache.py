@@ -18,6 +18,7 @@ from academy.problems.inference._parts import (
     shuffled_tables,
     sizes_of,
 )
+from academy.problems.promises import multiple_of
 from academy.problems.values import as_float64, poisoned, signed
 
 _SIZES = "tokens heads kv_heads head_size page_size"
@@ -54,6 +55,7 @@ void rope_and_append(const float* qkv, const int* positions, const float* cosine
     full_cases = cases_of(_SIZES, (2048, 32, 8, 128, 16))
     fixed_sizes = ("heads", "kv_heads", "head_size", "page_size")
     bench_cases = full_cases
+    promises = (multiple_of("head_size", 2),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         tokens, heads, kv_heads, size, page_size = case.sizes.values()

@@ -19,6 +19,7 @@ from academy.problems.inference._parts import (
     rounded_once,
     shuffled_tables,
 )
+from academy.problems.promises import Promise, one_of
 from academy.problems.values import as_float64, poisoned, signed
 from academy.problems.work import Metric, Work, ratio
 
@@ -86,6 +87,13 @@ void launch_paged_attention(const T* Q, const T* K_cache, const T* V_cache, cons
     full_cases = cases_of(_SIZES, (4, 32, 8, 128, 16, 4096), (515, 9, 3, 64, 16, 130))
     fixed_sizes = ("heads", "kv_heads", "head_dim", "page_size")
     bench_cases = full_cases[:1]
+    promises = (
+        one_of("head_dim", 32, 64, 128),
+        Promise(
+            "heads is 1 to 32 times kv_heads",
+            lambda heads, kv_heads: heads % kv_heads == 0 and heads <= 32 * kv_heads,
+        ),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         queries, heads, kv_heads, size, page_size, longest = case.sizes.values()

@@ -23,6 +23,7 @@ from academy.problems.inference._parts import (
     signed_bf16,
     sizes_of,
 )
+from academy.problems.promises import at_most, multiple_of
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
 
 _SIZES = "tokens hidden"
@@ -51,6 +52,7 @@ void rmsnorm_residual(float* residual, const float* update, const bf16* weight, 
     full_cases = cases_of(_SIZES, (4096, 2048), (8191, 576))
     fixed_sizes = ("hidden",)
     bench_cases = full_cases[:1]
+    promises = (multiple_of("hidden", 8), at_most("hidden", 8192))
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         tokens, hidden = case.sizes.values()

@@ -7,6 +7,7 @@ import numpy as np
 from academy.inference.reference import softmax
 from academy.problems.base import Arguments, Array, Buffer, Case, Expected, Mistake
 from academy.problems.inference._parts import Part, calling, cases_of, sizes_of
+from academy.problems.promises import Promise
 from academy.problems.values import as_float64, poisoned
 
 _SIZES = "sequences vocabulary"
@@ -64,6 +65,10 @@ void sample(const float* logits, Sampling sampling, int* chosen, int sequences, 
     full_cases = cases_of(_SIZES, (32, 49_152), (7, 128_256))
     fixed_sizes = ("sequences",)
     bench_cases = full_cases[:1]
+    promises = (
+        Promise("no temperature is negative", lambda temperature: temperature.min() >= 0),
+        Promise("0 <= random < 1", lambda random: 0 <= random.min() <= random.max() < 1),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         logits = _draw_logits(case, rng)

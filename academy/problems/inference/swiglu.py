@@ -18,6 +18,7 @@ from academy.problems.inference._parts import (
     signed_bf16,
     sizes_of,
 )
+from academy.problems.promises import multiple_of
 from academy.problems.values import as_float64, poisoned, signed
 
 _SIZES = "width cols tokens"
@@ -56,8 +57,9 @@ void swiglu(const bf16* weight, const bf16* x, bf16* out, int width, int cols, c
     )
     budget_case = cases_of(_SIZES, (128, 1024, 1))[0]
     full_cases = cases_of(_SIZES, (4096, 4096, 1), (1536, 576, 515))
-    fixed_sizes = ("cols",)
+    fixed_sizes = ("width", "cols")
     bench_cases = full_cases[:1]
+    promises = (multiple_of("width", 8), multiple_of("cols", 8))
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         width, cols, tokens = case.sizes.values()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from academy.problems.base import (
     Mistake,
     forwarding_wrapper,
 )
+from academy.problems.promises import at_least
 from academy.problems.values import as_float64, poisoned, signed
 
 _PER_CHANNEL = ("gamma", "beta", "running_mean", "running_var")
@@ -74,6 +76,8 @@ void launch_batchnorm(const T* input, const T* gamma, const T* beta,
     full_cases = (_case(64, 256, 56, 56), _case(67, 1031, 7, 7, relu=False))
     fixed_sizes = ("h", "w")
     bench_cases = (full_cases[0], _case(256, 2048, 7, 7))
+    promises = (at_least("eps", 0),)
+    defaults = MappingProxyType({"eps": 1e-5, "fuse_relu": False})
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         shape, channels = tuple(case.sizes.values()), case.sizes["c"]

@@ -1,6 +1,7 @@
 """A direct convolution of NCHW images, with stride, padding and an optional bias."""
 
 from academy.problems.base import forwarding_wrapper
+from academy.problems.promises import Promise, at_most
 from academy.problems.tensorcraft._convolution import (
     GEOMETRY_CASES,
     NO_BIAS,
@@ -38,3 +39,8 @@ void conv2d(const T* input, const T* weight, const T* bias, T* output,
     )
     fixed_sizes = WINDOW_SIZES
     bench_cases = (full_cases[0], conv_case(16, 3, 224, 224, 64, 7, 7, 2, 3, variant=NO_BIAS))
+    promises = (
+        at_most("R", 15),
+        at_most("S", 15),
+        Promise("N * K is below 2^16", lambda n, k: n * k < 1 << 16, ("N", "K")),
+    )

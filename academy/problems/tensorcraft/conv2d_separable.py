@@ -17,6 +17,7 @@ from academy.problems.base import (
     Mistake,
 )
 from academy.problems.baselines import import_torch, torch_baseline, torch_view
+from academy.problems.promises import Promise, at_most
 from academy.problems.tensorcraft._convolution import (
     GEOMETRY_CASES,
     NO_BIAS,
@@ -111,6 +112,12 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, const float* academy_1, con
     bench_cases = (full_cases[0], conv_case(32, 32, 112, 112, 64, 3, 3, 2, 1, variant=NO_BIAS))
     baseline_name = "PyTorch"
     spare_instructions = SPARE_INSTRUCTIONS
+    promises = (
+        at_most("R", 15),
+        at_most("S", 15),
+        Promise("N * C is below 2^16", lambda n, c: n * c < 1 << 16, ("N", "C")),
+        Promise("N * K is below 2^16", lambda n, k: n * k < 1 << 16, ("N", "K")),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         (n, c, h, w, k, r, s, *_), (p, q) = case.sizes.values(), output_plane(case)

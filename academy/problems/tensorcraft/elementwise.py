@@ -1,6 +1,7 @@
 """output[i] = func(input[i]), for a functor that the answer has never seen."""
 
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from academy.problems.base import (
     KernelProblem,
     Mistake,
 )
+from academy.problems.promises import at_most
 from academy.problems.tensorcraft._offsets import expected_after, misalignments, padded
 from academy.problems.values import as_float64, poisoned, signed
 
@@ -61,6 +63,9 @@ void launch_elementwise(const T* input, T* output, size_t n, Func func, cudaStre
     budget_case = _case(65_536)
     full_cases = (_case(1 << 26), _case(10_000_019, 1, 2))
     bench_cases = full_cases[:1]
+    promises = (at_most("n", 1 << 30),)
+    # As in leaky_relu.
+    defaults = MappingProxyType({"above": 1, "below": 0.01})
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n, scalars = case.sizes["n"], case.scalars

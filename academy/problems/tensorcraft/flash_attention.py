@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from academy.problems.base import (
     forwarding_wrapper,
 )
 from academy.problems.baselines import import_torch, torch_baseline, torch_view
+from academy.problems.promises import Promise, one_of
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
 
 _DRIVER = """
@@ -105,6 +107,14 @@ void launch_flash_attention(const T* Q, const T* K, const T* V, T* O, int batch_
         _case(4, 16, 1024, 32),
     )
     baseline_name = "PyTorch (scaled_dot_product_attention)"
+    promises = (
+        one_of("head_dim", 32, 64, 128),
+        Promise(
+            "batch_size * num_heads is at most 65,535",
+            lambda batch_size, num_heads: batch_size * num_heads <= 65_535,
+        ),
+    )
+    defaults = MappingProxyType({"scale": lambda sizes: sizes["head_dim"] ** -0.5, "causal": False})
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         shape = tuple(case.sizes.values())

@@ -19,6 +19,7 @@ from academy.problems.base import (
     Mistake,
 )
 from academy.problems.baselines import import_torch, torch_baseline, torch_view
+from academy.problems.promises import at_most
 from academy.problems.tensorcraft._offsets import expected_after, misalignments, padded
 from academy.problems.values import as_float64, poisoned, signed
 from academy.problems.work import Metric, moved, ratio
@@ -94,6 +95,7 @@ void gelu_backward(const T* grad_output, const T* input, T* grad_input, size_t n
             lambda work: ratio(moved(work.counted, "global_load"), 8 * work.sizes["n"]),
         )
     }
+    promises = (at_most("n", 1 << 30),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n = case.sizes["n"]

@@ -14,6 +14,7 @@ from academy.problems.base import (
     Mistake,
     buffers,
 )
+from academy.problems.promises import at_most
 from academy.problems.tensorcraft._offsets import EXACT, padded
 from academy.problems.values import as_float64, poisoned
 from academy.problems.work import Metric, ratio
@@ -80,6 +81,7 @@ void histogram(const uint8_t* input, unsigned* counts, size_t n, cudaStream_t st
             lambda work: ratio(work.counted["global_atomic_bytes"] / 4, work.sizes["n"]),
         )
     }
+    promises = (at_most("n", 1 << 30),)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n, offset = case.sizes["n"], case.scalars["offset"]

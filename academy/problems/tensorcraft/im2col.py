@@ -13,6 +13,7 @@ from academy.problems.base import (
     KernelProblem,
     Mistake,
 )
+from academy.problems.promises import Promise, at_most
 from academy.problems.tensorcraft._convolution import Border, output_size, windows
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
 
@@ -97,6 +98,11 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, float* academy_1, const flo
     )
     fixed_sizes = _SIZES[4:]
     bench_cases = (full_cases[0], _case(8, 3, 224, 224, 7, 7, 2, 2, 3, 3))
+    promises = (
+        at_most("R", 15),
+        at_most("S", 15),
+        Promise("N * C is below 2^16", lambda n, c: n * c < 1 << 16, ("N", "C")),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n, c, h, w, *_ = case.sizes.values()

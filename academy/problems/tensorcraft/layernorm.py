@@ -1,6 +1,7 @@
 """Layer normalisation of each row."""
 
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from academy.problems.base import (
     forwarding_wrapper,
 )
 from academy.problems.baselines import import_torch, torch_baseline, torch_view
+from academy.problems.promises import at_least
 from academy.problems.tensorcraft import _rows
 from academy.problems.tensorcraft._rows import RowProblem, row_cases
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
@@ -50,6 +52,8 @@ void layernorm(const T* input, const T* gamma, const T* beta, T* output,
     (budget_case,) = row_cases((16, 4096), scalars=_EPS)
     bench_cases = row_cases(*_rows.headline_shapes(1 << 25), scalars=_EPS)
     full_cases = (bench_cases[0], *row_cases(_rows.MANY_ROWS, scalars=_EPS))
+    promises = (at_least("eps", 0),)
+    defaults = MappingProxyType({"eps": 1e-5})
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols = case.sizes.values()

@@ -18,6 +18,7 @@ from academy.problems.base import (
     forwarding_wrapper,
 )
 from academy.problems.baselines import torch_baseline, torch_view
+from academy.problems.promises import Promise, at_most
 from academy.problems.values import as_float64, poisoned
 
 _TIES, _LARGE, _NEGATIVE = "equal logits", "large logits", "logits far below zero"
@@ -76,6 +77,11 @@ void launch_moe_router(const T* gate_logits, int* expert_indices, float* expert_
     fixed_sizes = ("num_experts", "top_k")
     bench_cases = (_case(65_536, 256, 8), _case(65_536, 64, 6), _case(65_536, 8, 2))
     baseline_name = "PyTorch (topk, then softmax)"
+    promises = (
+        at_most("num_experts", 384),
+        at_most("top_k", 32),
+        Promise("top_k is at most num_experts", lambda top_k, num_experts: top_k <= num_experts),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         tokens, experts, top_k = case.sizes.values()

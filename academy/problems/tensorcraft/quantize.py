@@ -1,16 +1,19 @@
 """One array of floats to int8 and to FP8 e4m3."""
 
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 from ml_dtypes import float8_e4m3fn
 
 from academy.problems.base import Arguments, Array, Buffer, Case, Expected, KernelProblem, Mistake
+from academy.problems.promises import Promise, at_least, at_most
 from academy.problems.tensorcraft._offsets import expected_after, misalignments, padded
 from academy.problems.values import as_float64, poisoned
 
 _TIES, _HUGE = "exact ties", "huge and infinite values"
 _LARGEST_FP8 = 448
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 _WRAPPER = """
 #include <cuda_fp8.h>
@@ -82,6 +85,14 @@ void quantize_fp8(const T* input, __nv_fp8_e4m3* output, float scale, size_t n,
     budget_case = _case(32_768)
     full_cases = (_case(1 << 25), _case(5_000_011, _HUGE, offsets=(1, 2)))
     bench_cases = (_case(1 << 26),)
+    promises = (
+        at_most("n", 1 << 30),
+        Promise("scale is a positive float", lambda scale: 0 < scale <= _LARGEST_FLOAT),
+        at_least("zero_point", -128),
+        at_most("zero_point", 127),
+    )
+    # As PyTorch's quantized modules start.
+    defaults = MappingProxyType({"scale": 1.0, "zero_point": 0})
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         n, scalars = case.sizes["n"], case.scalars

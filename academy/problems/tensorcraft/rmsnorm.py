@@ -1,10 +1,12 @@
 """Root-mean-square normalisation of each row, stored in fp16."""
 
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
 from academy.problems.base import (
+    EPSILON,
     Arguments,
     BaselineCall,
     Buffer,
@@ -15,6 +17,7 @@ from academy.problems.base import (
     forwarding_wrapper,
 )
 from academy.problems.baselines import import_torch, torch_baseline, torch_view
+from academy.problems.promises import at_least
 from academy.problems.tensorcraft import _rows
 from academy.problems.tensorcraft._rows import RowProblem, row_cases
 from academy.problems.values import as_float64, poisoned, signed, sum_tolerance
@@ -52,6 +55,9 @@ void rmsnorm(const T* input, const T* weight, T* output, size_t batch_size,
     (budget_case,) = row_cases((16, 4096), scalars=_EPS)
     bench_cases = row_cases(*_rows.headline_shapes(1 << 26), scalars=_EPS)
     full_cases = (bench_cases[0], *row_cases(_rows.MANY_ROWS, scalars=_EPS))
+    promises = (at_least("eps", 0),)
+    # PyTorch takes the epsilon of the type that it computes in, which for halves is fp32.
+    defaults = MappingProxyType({"eps": EPSILON})
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols = case.sizes.values()

@@ -16,6 +16,7 @@ from academy.problems.base import (
     Mistake,
     forwarding_wrapper,
 )
+from academy.problems.promises import Promise, at_least, multiple_of
 from academy.problems.values import as_float64, poisoned, signed
 
 # The rotation gets a cache of the grader's, so that each function fails only for its own faults.
@@ -90,6 +91,11 @@ void launch_rope(T* x, const float* cos_cache, const float* sin_cache, int batch
     full_cases = (_case(2, 2048, 32, 128), _case(3, 1031, 9, 70, start_pos=517, base=1e5))
     fixed_sizes = ("head_dim",)
     bench_cases = (_case(4, 2048, 32, 128), _case(8, 2048, 9, 64))
+    promises = (
+        multiple_of("head_dim", 2),
+        at_least("start_pos", 0),
+        Promise("base is positive", lambda base: base > 0),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         start_pos = int(case.scalars["start_pos"])

@@ -14,6 +14,7 @@ from academy.problems.base import (
     buffers,
     forwarding_wrapper,
 )
+from academy.problems.promises import Promise, at_most
 from academy.problems.tensorcraft._offsets import EXACT
 from academy.problems.values import matrix_cases, poisoned, signed
 
@@ -39,6 +40,11 @@ void transpose(const T* input, T* output, size_t rows, size_t cols, cudaStream_t
     budget_case = Case({"rows": 128, "cols": 256})
     full_cases = matrix_cases((4096, 8192), (3001, 2053))
     bench_cases = matrix_cases((8192, 8192), (8191, 8197))
+    promises = (
+        at_most("rows", 10**6),
+        at_most("cols", 10**6),
+        Promise("there are at most 2^30 elements", lambda rows, cols: rows * cols <= 1 << 30),
+    )
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols = case.sizes.values()

@@ -17,7 +17,12 @@ _LIBC = ctypes.CDLL(None)
 
 class OnSimulator:
     def __init__(
-        self, channel: Channel, user_files: list[str], seconds: float | None, trace_block: Any, checks: bool
+        self,
+        channel: Channel,
+        user_files: list[str],
+        seconds: float | None,
+        trace_block: Any,
+        checks: bool,
     ) -> None:
         from academy.backends.sim import SimDevice
         from academy.simulator import Limits, Simulator

@@ -34,23 +34,25 @@ class OnSimulator:
             checks=checks,
             trace_block=tuple(trace_block) if isinstance(trace_block, list) else trace_block,
             user_files=[Path(file) for file in user_files],
-            on_finding=lambda finding: self._tell({"finding": finding.to_json()}),
+            on_finding=self._on_finding,
             on_launch=self._on_launch,
             on_progress=lambda *progress: self._tell({"progress": progress}),
+            on_sample=lambda sample: self._tell({"sample": vars(sample)}),
         ).__enter__()
         self._simulator.catch_host_faults()
         self._simulator.watch_preparation(self._preparing)
         self._device = SimDevice(self._simulator)
         self._load = functools.cache(self._device.load)
 
-    def limit(self, instructions: int, backwards: bool = False) -> None:
-        limits = self._simulator.limits
-        self._simulator.limits = replace(limits, instructions=instructions, backwards=backwards)
+    def limit(self, **limits: Any) -> None:
+        """Set these fields of the simulator's Limits."""
+        self._simulator.limits = replace(self._simulator.limits, **limits)
 
     def call(self, path: str, arguments: Arguments) -> Message:
         arrays = call_entry(self._device, self._load(Path(path)), arguments)
+        stores = {name: self._device.sampled_stores(name) for name in arrays}
         report = self._simulator.take_report().to_json()
-        return {"arrays": arrays, "report": report, "stream": self._device.stream}
+        return {"arrays": arrays, "stores": stores, "report": report, "stream": self._device.stream}
 
     def run_program(self, path: str, arguments: list[str]) -> NoReturn:
         self._forward_launches = True
@@ -67,6 +69,10 @@ class OnSimulator:
             yield
         finally:
             self._channel.send({"preparing": False})
+
+    def _on_finding(self, finding: Any) -> None:
+        if not self._simulator.misled:
+            self._tell({"finding": finding.to_json()})
 
     def _on_launch(self, launch: Any) -> None:
         # A call's launches go with its report, so an endless loop of them is no sign of life.

@@ -3,6 +3,8 @@
 import ctypes
 from pathlib import Path
 
+import numpy as np
+
 from academy.arrays import Array, Buffer
 from academy.simulator import Simulator
 
@@ -13,14 +15,23 @@ class SimDevice:
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
         self.stream = simulator.create_stream()
+        self._placed: dict[str, range] = {}
 
     def load(self, path: Path) -> ctypes.CDLL:
         return self.simulator.load(path)
 
     def upload(self, name: str, buffer: Buffer) -> int:
-        return self.simulator.upload(
+        address = self.simulator.upload(
             buffer.data, name=name, initialized=buffer.role != "out", pinned=buffer.pinned
         )
+        self._placed[name] = range(address, address + buffer.data.nbytes)
+        return address
+
+    def sampled_stores(self, name: str) -> Array:
+        """The block, byte offset and size of each store to this array by a sample of blocks."""
+        stores, place = self.simulator.sampled_stores.astype(np.int64), self._placed[name]
+        inside = (place.start <= stores[:, 1]) & (stores[:, 1] < place.stop)
+        return stores[inside] - (0, place.start, 0)
 
     def download(self, address: int, like: Array) -> Array:
         return self.simulator.download(address, like=like)

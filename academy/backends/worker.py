@@ -16,7 +16,7 @@ from academy.backends.device import CallError
 from academy.errors import AcademyError
 from academy.processes.sandbox import Sandbox, active_sandbox
 from academy.processes.watchdog import Breach, ProcessLimits, Sink, Watchdog, describe_breach
-from academy.simulator.records import Dim3, Finding, Launch, Operation
+from academy.simulator.records import Dim3, Finding, Launch, Operation, Sample
 
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
 _SESSIONS = "academy.backends.sessions"
@@ -54,6 +54,7 @@ class Listener:
     #: Told once, when a program's `main` returns.
     on_operations: Callable[[list[Operation]], None] = lambda operations: None
     on_progress: Callable[[str, int, int], None] = lambda kernel, done, blocks: None
+    on_sample: Callable[[Sample], None] = lambda sample: None
     stdout: Sink | None = None
     stderr: Sink | None = None
 
@@ -183,6 +184,8 @@ class Worker:
                     self._listener.on_operations(list(map(Operation.from_json, operations)))
                 case {"progress": progress}:
                     self._listener.on_progress(*progress)
+                case {"sample": sample}:
+                    self._listener.on_sample(Sample(**sample))
 
     def _ending(self) -> WorkerEndedError:
         status = self._process.wait()

@@ -64,7 +64,11 @@ class LaunchPlan(c.Structure):
         ("grid_workspace", U64),
         ("trace_block", U64),
         ("instruction_limit", U64),
-        ("backwards", U64),
+        ("effort_limit", U64),
+        ("first_block", U64),
+        ("stride", U64),
+        ("backwards", U32),
+        ("interleaved", U32),
         ("shared", c.POINTER(U64)),
         ("parameters", c.c_char_p),
     )
@@ -85,12 +89,12 @@ class Request(c.Structure):
 
 class LaunchResult(c.Structure):
     _fields_ = (
-        ("executed", U64),
-        ("array_count", U64),
-        ("request_count", U64),
+        *((name, U64) for name in ("executed", "effort", "blocks_done", "sampled")),
+        *((name, U64) for name in ("array_count", "request_count", "store_count")),
         ("counters", c.POINTER(U64)),
         ("arrays", c.POINTER(ArrayUse)),
         ("trace", c.POINTER(Request)),
+        ("stores", c.POINTER(U64)),
     )
 
 

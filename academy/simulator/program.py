@@ -233,6 +233,13 @@ class Kernel:
         return self.module.link(self.symbol)
 
     @cached_property
+    def is_users(self) -> bool:
+        """False for a kernel from the toolkit's headers, whatever of the user's it inlines."""
+        assert self.function.lowered
+        outermost = tuple(chain[-1] for chain in self.function.lowered.chains if chain)
+        return self.module.program.sources.choose(self.module.lines(outermost[:1])) is not None
+
+    @cached_property
     def reachable(self) -> list[Function]:
         found = [self.function]
         for function in found:

@@ -23,6 +23,13 @@ class Limits:
     output_bytes: int = 16 << 20
     #: Blocks and warps run last first, which shows a result that depends on their order.
     backwards: bool = False
+    #: Blocks start in a scattered order. Without `checks` they also give way after each atomic.
+    shuffled: bool = False
+    #: The most blocks that are resident at once, where that is to be fewer than a card holds.
+    resident_blocks: int | None = None
+    #: Without `checks`: the work between two reports, counted in plain warp instructions. Of the
+    #: launch that would exceed it only a sample runs, and later launches are only validated.
+    effort: int | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +146,15 @@ class Launch:
             for name, record in _LAUNCH_PARTS.items()
         }
         return cls(**{**_with_tuples(data), **parts})
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A launch of which only some blocks ran."""
+
+    kernel: str
+    blocks: int
+    blocks_run: int
 
 
 @dataclass(frozen=True)

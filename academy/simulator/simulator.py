@@ -18,11 +18,12 @@ from academy.simulator.allocations import Kind
 from academy.simulator.counters import CALL_COUNTERS
 from academy.simulator.diagnosis.control import unsupported
 from academy.simulator.native import CallHandler, EventHandler, core, libc
-from academy.simulator.records import Dim3, Finding, Launch, Limits, Operation, Report, Site
+from academy.simulator.records import Dim3, Finding, Launch, Limits, Operation, Report, Sample, Site
 from academy.simulator.runtime import Runtime, dispatch
 from academy.simulator.runtime.copies import UNWRITTEN
 from academy.simulator.runtime.execution import on_event
 from academy.simulator.runtime.state import CudaError, Observers
+from academy.simulator.sampling import Stores
 from academy.simulator.timeline import Stream, Work
 
 _UNKNOWN_ERROR = 999
@@ -50,10 +51,11 @@ class Simulator:
         on_finding: Callable[[Finding], None] | None = None,
         on_launch: Callable[[Launch], None] | None = None,
         on_progress: Callable[[str, int, int], None] | None = None,
+        on_sample: Callable[[Sample], None] | None = None,
     ) -> None:
         if Simulator._open:
             raise AcademyError("A simulator is open in this process already. Close it first.")
-        observers = Observers(on_finding, on_launch, on_progress, trace_block)
+        observers = Observers(on_finding, on_launch, on_progress, trace_block, on_sample)
         self._runtime = runtime = Runtime(limits or Limits(), user_files, observers)
         self._libraries: dict[Path, ctypes.CDLL] = {}
         self._on_event = EventHandler(self._guarded(lambda event: on_event(runtime, event[0])))
@@ -158,6 +160,21 @@ class Simulator:
         allocation = self._runtime.allocations.find(address)
         if allocation and allocation.freed_at is None:
             self._runtime.allocations.free(allocation)
+
+    @property
+    def sampled_stores(self) -> Stores:
+        """The block, address and size of each store by the sample that `Limits.effort` led to.
+
+        There are none if its blocks communicate, since those that did not run would have a say.
+        """
+        return self._runtime.sampling.stores
+
+    @property
+    def misled(self) -> bool:
+        """Whether host code may have read what a sample left unfinished."""
+        runtime = self._runtime
+        copied = runtime.calls["bytes_to_host"] > runtime.sampling.bytes_to_host
+        return bool(runtime.sampling.sample and (copied or runtime.allocations.host_visible))
 
     def take_operations(self) -> list[Operation]:
         """The work put on streams since the last report. Unlike a report, it waits for nothing."""

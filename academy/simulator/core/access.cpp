@@ -98,12 +98,32 @@ bool holds(const Access& access, const Part& part, u32 lane, const Payload& payl
   return true;
 }
 
+void log_stores(Step& step, const Access& access, const Part& part) {
+  constexpr u64 kMostStores = 1 << 20;
+  std::vector<Store>& stores = step.launch.stores;
+  step.launch.stores_final &= stores.size() < kMostStores;
+  for (u32 lane : Lanes{step.launch.stores_final ? part.mask : 0}) {
+    const Store store{step.block.index, access.address[lane], access.width};
+    if (!stores.empty() && stores.back().block == store.block &&
+        stores.back().address + stores.back().size == store.address) {
+      stores.back().size += store.size;
+    } else {
+      stores.push_back(store);
+    }
+  }
+}
+
 // With the checkers off, an access only has to stay inside its array.
 template <AccessKind kKind, class Move>
 void move_unchecked(Step& step, const Access& access, Move move) {
   const u32 size = word_size(access);
   Part part;
+  step.launch.extra_effort += 4 + 2 * word_count(access);
   for (Mask rest = access.mask; next_part(step, access, kKind, rest, part);) {
+    if (part.space == Space::kGlobal) {
+      step.launch.exchanges += access.order != Order::kWeak;
+      if (kKind == kWrite && step.block.logs_stores) log_stores(step, access, part);
+    }
     const auto move_words = [&](auto words) {
       for (u32 lane : Lanes{part.mask}) {
         u8* const at = part.data + part.offset[lane];
@@ -204,6 +224,8 @@ void update(Step& step, const Access& access, Combine combine, Update how, bool 
   Part part;
   for (Mask rest = access.mask; next_part(step, access, kStrongWrite, rest, part);) {
     if (step.machine.checked) count_atomics(step, access, part);
+    step.launch.extra_effort += 8 + count(part.mask);
+    step.launch.exchanges += part.space == Space::kGlobal;
     if (is_watched(step, part)) {
       prepare_shadow(step.machine, *part.region, access.width, kStrongWrite);
     }

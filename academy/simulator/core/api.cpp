@@ -109,10 +109,11 @@ SIM_API u32 sim_begin(const TimeRange* concurrent, u32 count) {
 SIM_API u32 sim_now() { return machine->now; }
 
 struct LaunchResult {
-  u64 executed, array_count, request_count;
+  u64 executed, effort, blocks_done, sampled, array_count, request_count, store_count;
   const u64* counters;
   const ArrayUse* arrays;
   const Request* trace;
+  const Store* stores;
 };
 
 // The result's memory lasts until the next launch.
@@ -140,8 +141,10 @@ SIM_API void sim_launch(const LaunchPlan* plan, LaunchResult* result) {
   launch.published.clear();
   arrays.clear();
   for (const auto& [key, use] : launch.arrays) arrays.push_back(use);
-  *result = {launch.executed,        arrays.size(), launch.trace.size(),
-             launch.counters.data(), arrays.data(), launch.trace.data()};
+  if (!launch.stores_final) launch.stores.clear();
+  *result = {launch.executed, launch.effort(),     launch.blocks_done,   launch.sampled,
+             arrays.size(),   launch.trace.size(), launch.stores.size(), launch.counters.data(),
+             arrays.data(),   launch.trace.data(), launch.stores.data()};
   finished = std::move(machine->launch);
 }
 

@@ -152,7 +152,7 @@ struct Block {
   std::map<u64, MemoryBarrier> memory_barriers;
   std::unordered_map<u64, Published> published;
   u32 first_time = 0, barrier_time = 0, phase = 0;
-  bool has_clocks = false;
+  bool has_clocks = false, logs_stores = false;
   bool has_exits = false, missed_barrier = false;  // Some thread exited; and before a barrier.
 };
 
@@ -164,11 +164,20 @@ struct TimeRange {
   u32 start, end;
 };
 
+constexpr u64 kNoLimit = ~0ull;
+
+struct Store {
+  u64 block, address, size;
+};
+
 struct LaunchPlan {
   u32 function, grid[3], block[3];
   u32 resident_blocks, line_count, shared_count, parameter_bytes;
   u64 dynamic_shared_bytes, total_shared_bytes, grid_workspace, trace_block, instruction_limit;
-  u64 backwards;  // Blocks and warps take their turns last first.
+  u64 effort_limit;
+  u64 first_block, stride;  // The order of the blocks, modulo their number.
+  u32 backwards;            // Warps take their turns last first.
+  u32 interleaved;          // A block gives way to another after an atomic or volatile access.
   const SharedArray* shared;
   const u8* parameters;
 };
@@ -182,6 +191,14 @@ struct Launch {
   u64 changes = 0;  // A loop that polls while this stands still is waiting for someone.
   u64 yields = 0;   // By lanes that were waiting so.
   bool stopped = false;
+
+  // Effort is about what an unchecked launch costs us, in units of one plain instruction.
+  u64 extra_effort = 0;
+  u64 effort() const { return executed + extra_effort; }
+  u64 exchanges = 0;  // Atomic and volatile accesses to global memory, in an unchecked launch.
+  bool sampled = false;
+  bool stores_final = true;  // No block that did not run could change what `stores` holds.
+  std::vector<Store> stores;
 
   // Once out of time, the launch runs a little longer to find its outermost running loop.
   u64 stop_at = 0;

@@ -258,6 +258,7 @@ void run_multiply(Step& step) {
   }
   for (u32 i = 0; i < m * n; ++i) d.bits[i] = encode(fragment->type, sums[i], data[3]);
   scatter(step, *fragment, d);
+  step.launch.extra_effort += m * n * k / 16;
   step.counters()[kTensorFlops] += 2 * m * n * k;
   if (step.warp.copying) step.counters()[kOverlappedFlops] += 2 * m * n * k;
 }

@@ -1,5 +1,8 @@
 #include "scheduler.hpp"
 
+#include <random>
+
+#include "dispatch.hpp"
 #include "marks.hpp"
 #include "table.hpp"
 
@@ -96,6 +99,10 @@ void check_limits(Machine& machine, Launch& launch) {
     launch.stopped = true;
     return;
   }
+  if (launch.effort() / 5 > launch.plan.effort_limit / 4) {
+    launch.sampled = launch.stopped = true;
+    return;
+  }
   if (machine.now > kLastTime) throw std::bad_alloc();
   const Event progress{EventKind::kProgress, {}, {}, {}, {launch.blocks_done, launch.executed}};
   const u64 limit = launch.plan.instruction_limit;
@@ -145,7 +152,7 @@ bool run_block(Machine& machine, Block& block) {
   if (launch.turns.back().block != block.index)
     launch.turns.push_back({++machine.now, block.index});
   for (u32 waiting_rounds = 0; waiting_rounds < kWaitingRoundsPerTurn && !launch.stopped;) {
-    const u64 yields = launch.yields;
+    const u64 yields = launch.yields, exchanges = launch.exchanges;
     bool ran = false, alive = false;
     for (u64 i = 0, warps = block.warps.size(); i < warps; ++i) {
       Warp& warp = block.warps[launch.plan.backwards ? warps - 1 - i : i];
@@ -155,6 +162,7 @@ bool run_block(Machine& machine, Block& block) {
     if (!alive) return true;
     if (!ran && !launch.stopped) break_deadlock(machine, block);
     waiting_rounds += launch.yields != yields;
+    if (launch.plan.interleaved && launch.exchanges != exchanges) break;
   }
   return false;
 }
@@ -210,7 +218,6 @@ void start_block(Machine& machine, Block& block, u64 index, u32 threads) {
 void run_launch(Machine& machine) {
   Launch& launch = *machine.launch;
   const LaunchPlan& plan = launch.plan;
-  const u64 blocks = u64(plan.grid[0]) * plan.grid[1] * plan.grid[2];
   const u32 threads = plan.block[0] * plan.block[1] * plan.block[2];
   for (u32 axis = 0; axis < 3; ++axis) {
     for (u32 i = 0; i < threads; ++i)
@@ -219,13 +226,19 @@ void run_launch(Machine& machine) {
   launch.next_check = std::min(kInstructionsPerCheck, plan.instruction_limit);
   std::deque<std::unique_ptr<Block>> waiting;
   std::unique_ptr<Block> block;
-  for (u64 next = 0; launch.blocks_done < blocks && !launch.stopped;) {
+  Dispatcher dispatcher(launch);
+  std::minstd_rand chance;
+  while (!launch.stopped) {
     // As on a card, a block that waits for one that cannot become resident waits for ever.
-    if (next < blocks && waiting.size() < plan.resident_blocks) {
+    if (waiting.size() < plan.resident_blocks && dispatcher.has_next()) {
       if (!block) block = new_block(plan, threads);
-      start_block(machine, *block, plan.backwards ? blocks - 1 - next : next, threads);
-      ++next;
+      const auto [index, logged] = dispatcher.take();
+      start_block(machine, *block, index, threads);
+      block->logs_stores = logged;
+    } else if (waiting.empty() || launch.sampled) {
+      break;
     } else {
+      if (plan.interleaved) std::swap(waiting.front(), waiting[chance() % waiting.size()]);
       block = std::move(waiting.front());
       waiting.pop_front();
     }
@@ -236,6 +249,7 @@ void run_launch(Machine& machine) {
       waiting.push_back(std::move(block));
     }
   }
+  launch.stores_final &= !launch.stopped && !launch.exchanges && waiting.empty();
 }
 
 Group& split(Step& step, Mask lanes) {

@@ -1,5 +1,6 @@
 """Runs one launch in the core, answers its events, and reads what it counted."""
 
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from academy.simulator.native import (
     core,
 )
 from academy.simulator.program import DYNAMIC_SLOT, Kernel
-from academy.simulator.records import Array, Counters, Launch, LineCounters, Request
+from academy.simulator.records import Array, Counters, Launch, Limits, LineCounters, Request, Sample
 from academy.simulator.runtime.services import serve
 from academy.simulator.runtime.state import Runtime
 from academy.simulator.sources import NOWHERE
@@ -33,6 +34,9 @@ _GROUPS = {name: name.rpartition("_")[0] for name in BYTE_COUNTERS}
 _ZEROS = dict.fromkeys([*_COUNTERS, *_GROUPS.values()], 0)
 #: What a launch costs of the instruction limit, so that an endless loop of empty ones ends too.
 _LAUNCH_COST = 1000
+#: And of the effort, most of which is Python's.
+_LAUNCH_EFFORT = 30_000
+_GOLDEN_SECTION = 0.618
 #: The runtime's error after each event that a card does not survive.
 _FAULTS = {
     EventKind.MISALIGNED: "MisalignedAddress",
@@ -49,6 +53,11 @@ def execute(runtime: Runtime, work: Work, stream: int, *, cooperative: bool) -> 
         runtime.halt(out_of_time(runtime.scene, _limit_passed(runtime)))
     if runtime.halted or runtime.fault:
         return
+    sampling, blocks = runtime.sampling, math.prod(work.grid)
+    if not sampling.sample and _effort_left(runtime) == 0:
+        _begin_sample(runtime, Sample(kernel.name, blocks, 0))
+    if sampling.sample:
+        return
     shared_bytes = kernel.static_shared_bytes + work.dynamic_shared_bytes
     arrays = {spaced(DYNAMIC_SLOT, SHARED_SPACING, 0): work.dynamic_shared_bytes, **kernel.shared}
     workspace = runtime.allocations.allocate(8, Kind.VARIABLE) if cooperative else None
@@ -58,8 +67,6 @@ def execute(runtime: Runtime, work: Work, stream: int, *, cooperative: bool) -> 
         function=kernel.function.id,
         grid=work.grid,
         block=work.block,
-        resident_blocks=card.MULTIPROCESSORS
-        * card.occupancy(math.prod(work.block), 0, shared_bytes).blocks,
         line_count=len(kernel.module.rows),
         shared_count=len(arrays),
         parameter_bytes=len(work.parameters),
@@ -68,14 +75,20 @@ def execute(runtime: Runtime, work: Work, stream: int, *, cooperative: bool) -> 
         grid_workspace=workspace.address if workspace else 0,
         trace_block=_traced_block(runtime, work),
         instruction_limit=_instructions_left(runtime),
-        backwards=runtime.limits.backwards,
+        effort_limit=_effort_left(runtime),
         shared=(U64 * (2 * len(arrays)))(*(n for array in arrays.items() for n in array)),
         parameters=work.parameters,
+        **_order(runtime.limits, work, shared_bytes, cooperative=cooperative),
     )
     result = LaunchResult()
     core().sim_launch(plan, result)
     runtime.executed += result.executed + _LAUNCH_COST
+    sampling.effort += result.effort + _LAUNCH_EFFORT
     runtime.ledger.settle()
+    if result.sampled and result.blocks_done < blocks:
+        _begin_sample(runtime, Sample(kernel.name, blocks, result.blocks_done))
+        if result.store_count:
+            sampling.stores = np.ctypeslib.as_array(result.stores, (result.store_count, 3)).copy()
     runtime.launches.append(_record(runtime, work, kernel, result, stream))
     if runtime.observers.on_launch:
         runtime.observers.on_launch(runtime.launches[-1])
@@ -109,6 +122,38 @@ def _late(runtime: Runtime) -> bool:
 def _instructions_left(runtime: Runtime) -> int:
     limit = runtime.limits.instructions
     return NO_LIMIT if limit is None else max(limit - runtime.executed, 0)
+
+
+def _effort_left(runtime: Runtime) -> int:
+    limit = runtime.limits.effort
+    return NO_LIMIT if limit is None else max(limit - runtime.sampling.effort, 0)
+
+
+def _begin_sample(runtime: Runtime, sample: Sample) -> None:
+    runtime.sampling.sample = sample
+    runtime.sampling.bytes_to_host = runtime.calls["bytes_to_host"]
+    if runtime.observers.on_sample:
+        runtime.observers.on_sample(sample)
+
+
+def _order(limits: Limits, work: Work, shared_bytes: int, *, cooperative: bool) -> dict[str, int]:
+    """The fields of a plan that say in which order blocks start, and how many are resident."""
+    assert work.kernel
+    blocks = math.prod(work.grid)
+    resident = card.MULTIPROCESSORS * card.occupancy(math.prod(work.block), 0, shared_bytes).blocks
+    order = {"first_block": 0, "stride": 1, "resident_blocks": resident}
+    # CUB's scan counts on rising order, which NVIDIA may promise to itself.
+    if not work.kernel.is_users:
+        return order
+    if limits.resident_blocks and not cooperative:
+        order["resident_blocks"] = min(resident, limits.resident_blocks)
+    if limits.backwards:
+        order |= {"first_block": blocks - 1, "stride": blocks - 1, "backwards": 1}
+    if limits.shuffled:
+        strides = itertools.count(round(_GOLDEN_SECTION * blocks))
+        stride = next(stride for stride in strides if math.gcd(stride, blocks) == 1)
+        order |= {"first_block": blocks // 2, "stride": stride, "interleaved": 1}
+    return order
 
 
 def _limit_passed(runtime: Runtime) -> str:

@@ -15,7 +15,8 @@ from academy.simulator.diagnosis.ledger import Ledger
 from academy.simulator.diagnosis.scene import Scene
 from academy.simulator.native import write_stream
 from academy.simulator.program import Kernel, Module, Program
-from academy.simulator.records import Dim3, Finding, Launch, Limits
+from academy.simulator.records import Dim3, Finding, Launch, Limits, Sample
+from academy.simulator.sampling import Sampling
 from academy.simulator.sources import Sources
 from academy.simulator.timeline import Point, Stream, Timeline, Work
 
@@ -46,6 +47,7 @@ class Observers:
     on_launch: Callable[[Launch], None] | None
     on_progress: Callable[[str, int, int], None] | None
     trace_block: Dim3 | None
+    on_sample: Callable[[Sample], None] | None = None
 
 
 class Runtime:
@@ -79,6 +81,7 @@ class Runtime:
         self.calls: Counter[str] = Counter()
         self.started = time.monotonic()
         self.executed = 0
+        self.sampling = Sampling()
         self.printed = 0
         self.unflushed: list[tuple[Work, bytes]] = []
         self.halted = False

@@ -1,11 +1,15 @@
-"""How the lessons' notebooks run under nbval. Fixtures for the tests are in tests/conftest.py."""
+"""What tests and notebooks share, and how nbval runs those. Fixtures are in tests/conftest.py."""
 
+import os
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from academy.notebook.desk import WORKSPACE_VARIABLE
+
+# That step takes up to 20 s for each right answer. Its own tests turn it on, as does check-course.
+os.environ["ACADEMY_FULL_SIZE"] = "0"
 
 
 def pytest_itemcollected(item):

@@ -191,6 +191,9 @@ def main() -> int:
                 say("Waiting for another `make` to finish installing...")
                 fcntl.flock(lock, fcntl.LOCK_EX)
             set_up(set(sys.argv[1:]))
+            # pip leaves an editable package uncompiled. Where Python may not write bytecode, as in
+            # many containers, every worker would compile it again.
+            venv_runs("-m", "compileall", "-q", str(ROOT / "academy"))
     except (SetupError, OSError) as error:
         say(f"error: {error}")
         return 2

@@ -47,7 +47,7 @@ def prepare_sandbox(exercise: Exercise, card: Card | None, job: Path, *, isolate
         passing = shutil.ignore_patterns("scratch-*", "*.lock")
         shutil.copytree(linked, cache.entry(""), ignore=passing, dirs_exist_ok=True)
     for part in parts:
-        shutil.copy(part, cache.entry(part.name))
+        cache.adopt(part)
     # Some graders hand files to a program through a temporary folder, which it must see.
     tempfile.tempdir = str(cache.cache_dir())
     if card:

@@ -18,6 +18,7 @@ from academy.grading.outcome import FINAL_KINDS, distinct
 from academy.processes.background import in_background
 from academy.processes.watchdog import ProcessLimits
 from academy.simulator import simulator_target
+from academy.simulator.debug_build import build_with_debug_code
 from academy.simulator.records import Finding, Launch, faults
 from academy.toolchain import Build, CompileError, build, gpu_target
 
@@ -39,7 +40,8 @@ class Program:
         if card:
             target = gpu_target(card.arch, program=True)
             return build(self.source, target, include_dirs=folders, compiler=compiler_for(card))
-        return build(self.source, simulator_target(debug=debug, program=True), include_dirs=folders)
+        make = build_with_debug_code if debug else build
+        return make(self.source, simulator_target(program=True), include_dirs=folders)
 
 
 @dataclass

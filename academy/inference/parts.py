@@ -1,7 +1,6 @@
 """Linking the engine from one object file for each part: the learner's, or the reference."""
 
 import os
-import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from academy.toolchain import (
     gpu_target,
     include_line,
 )
+from academy.toolchain.trouble import run_tool
 
 MODULE = "04-inference-engine"
 #: The exercises, in the course's order.
@@ -119,9 +119,9 @@ def _sealed(object_file: Path) -> Path:
             ("ld", "-r", "--force-group-allocation", str(object_file), "-o", str(sealed)),
             ("objcopy", "--localize-hidden", str(sealed)),
         ):
-            done = subprocess.run(command, capture_output=True, text=True, check=False)
-            if done.returncode != 0:
-                raise AcademyError(f"{command[0]} failed on a part of the engine:\n{done.stderr}")
+            status, log = run_tool(*command)
+            if status != 0:
+                raise AcademyError(f"{command[0]} failed on a part of the engine:\n{log}")
         return sealed
 
     return cache.cached(f"part-{cache.digest(object_file)}.o", seal)

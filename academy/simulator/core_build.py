@@ -2,12 +2,12 @@
 
 import os
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from academy.errors import AcademyError
 from academy.toolchain import cache, find_host_compiler
+from academy.toolchain.trouble import run_tool
 
 SOURCES = Path(__file__).with_name("core")
 #: Setting this builds the core with sanitizers, for example to `address,undefined`.
@@ -23,11 +23,11 @@ _FLAGS = (
 
 def run_host_compiler(*arguments: str | Path) -> None:
     compiler = find_host_compiler()
-    done = subprocess.run([compiler.path, *arguments], capture_output=True, check=False)
-    if done.returncode != 0:
+    status, log = run_tool(compiler.path, *arguments)
+    if status != 0:
         raise AcademyError(
             f"The simulator could not be compiled with {compiler.version}; it needs g++ 9 or "
-            f"newer.\n{done.stderr.decode(errors='replace')[-2000:]}"
+            f"newer.\n{log[-2000:]}"
         )
 
 

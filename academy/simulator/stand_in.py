@@ -5,14 +5,15 @@ All of them take integers and pointers, so one generous signature serves.
 """
 
 import re
-import subprocess
 from pathlib import Path
 
+from academy.errors import AcademyError
 from academy.simulator import card
 from academy.simulator.core_build import run_host_compiler
 from academy.simulator.toolkit import real_runtime
 from academy.toolchain import Target, cache, find_compiler, find_host_compiler
 from academy.toolchain.builds import LIBRARY_FLAGS
+from academy.toolchain.trouble import run_tool
 
 MOST_ARGUMENTS = 10
 _PARAMETERS = ", ".join(f"u64 a{i}" for i in range(MOST_ARGUMENTS))
@@ -79,8 +80,9 @@ def _object_file(*, program: bool) -> Path:
     compiler = find_compiler()
 
     def make(scratch: Path) -> Path:
-        command = ["nm", "-D", "--defined-only", str(real_runtime())]
-        symbols = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        status, symbols = run_tool("nm", "-D", "--defined-only", real_runtime())
+        if status != 0:
+            raise AcademyError(f"Cannot list the CUDA runtime's functions: {symbols}")
         functions = (
             f"{'DESCRIBE' if name.startswith('cudaGetDeviceProperties') else 'FORWARD'}({name})"
             for name in sorted(set(re.findall(r" T (_*cuda\w+)", symbols)))

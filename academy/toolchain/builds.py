@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Sequence
@@ -11,17 +12,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from academy.errors import AcademyError
+from academy.errors import AcademyError, MachineError
 from academy.processes.sandbox import COMPILE_SECONDS, active_sandbox
 from academy.processes.watchdog import ProcessLimits, Watchdog, describe_breach
 from academy.toolchain import cache
 from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
+from academy.toolchain.trouble import MESSAGES, raise_machine_trouble
 
 LANGUAGE_FLAGS = ("-std=c++17", "--expt-relaxed-constexpr", "--extended-lambda")
 #: Hidden, because two loaded builds would otherwise share their templates' statics.
 LIBRARY_FLAGS = ("-shared", "-Xcompiler", "-fPIC,-fvisibility=hidden", "-Xlinker", "--no-undefined")
 TIME_LIMIT = 600
+#: About what the smallest build takes on disk while it runs.
+_LEAST_ROOM = 4 << 20
 _UNIT = "academy_unit.cu"
+#: The guards of <functional> and of the special functions in <cmath>. nvcc puts both before every
+#: file, where parsing them takes two fifths of a build, and few files use them without asking.
+_SELDOM_USED = ("_GLIBCXX_FUNCTIONAL", "_GLIBCXX_BITS_SPECFUN_H")
 
 
 @dataclass(frozen=True)
@@ -95,8 +102,7 @@ def build(
                 break
         record = {"dependencies": list(map(str, made.dependencies)), "warnings": made.warnings}
         (made.path.parent / "build.json").write_text(json.dumps(record))
-        if not folder.exists():
-            made.path.parent.replace(folder)
+        cache.store(made.path.parent, folder)
         (scratch / "inputs").write_text(json.dumps(list(map(str, inputs))))
         (scratch / "inputs").replace(cache.entry(f"{recipe}.json"))
     return Build(folder / made.path.name, made.dependencies, made.warnings)
@@ -139,14 +145,20 @@ def _compile(
             f"Cannot build {source}: the compiler cannot handle a colon in an include folder's "
             "path. Rename the folder."
         )
-    (scratch / _UNIT).write_bytes(include_line(source))
     output = Path("out", f"build{target.suffix}")
     (scratch / "out").mkdir(exist_ok=True)
     search = {"CPATH": ":".join(map(str, includes)), "LIBRARY_PATH": str(compiler.root / "lib")}
     # Unless told, nvcc takes `gcc`, which need not be the compiler that `g++` is.
     host = "-ccbin", str(find_host_compiler().path)
     flags = *LANGUAGE_FLAGS, *host, *target.flags, "-MD", "-MF", "deps", "-o", str(output)
-    status, log = _run([compiler.nvcc, *flags, _UNIT], scratch, {**search, "TMPDIR": "."})
+    # A file that fails without those headers may rely on them, so its errors come from a full run.
+    for guards in (_SELDOM_USED, ()):
+        undefine = "".join(f"#undef {guard}\n" for guard in guards)
+        (scratch / _UNIT).write_bytes(undefine.encode() + include_line(source))
+        command = [compiler.nvcc, *flags, *(f"-D{guard}" for guard in guards), _UNIT]
+        status, log = _run(command, scratch, {**search, **MESSAGES, "TMPDIR": "."})
+        if status == 0:
+            break
     log = re.sub(rf"^(In file included| +) from {_UNIT}.*\n", "", log, flags=re.MULTILINE)
     # The host's pass repeats the device's warnings.
     log = "\n\n".join(dict.fromkeys(log.replace(_UNIT, source.name).strip().split("\n\n")))
@@ -183,8 +195,16 @@ def _run(command: Sequence[str | Path], folder: Path, settings: dict[str, str]) 
         watchdog.start_clock()
         watchdog.join()
     if watchdog.breach:
-        return 1, f"nvcc {describe_breach(watchdog.breach, limits)}."
-    return process.returncode, log.decode(errors="replace")
+        # The other limits are on what the source makes the compiler do, on any machine.
+        error = MachineError if watchdog.breach == "seconds" else CompileError
+        raise error(f"nvcc {describe_breach(watchdog.breach, limits)}.")
+    text = log.decode(errors="replace")
+    if not (sandbox and "File size limit exceeded" in text):
+        raise_machine_trouble("nvcc", process.returncode, text)
+    # nvcc does not always say that it could not write, and frees what it wrote as it ends.
+    if process.returncode != 0 and shutil.disk_usage(folder).free < _LEAST_ROOM:
+        raise MachineError(f"nvcc found the disk full: {folder.parent} has no room for a build.")
+    return process.returncode, text
 
 
 def _dependencies(rule: Path) -> tuple[Path, ...]:

@@ -1,4 +1,7 @@
-"""A folder of finished builds, shared safely between threads and processes."""
+"""A folder of finished builds, shared safely between threads and processes.
+
+Beside each entry lies its checksum. An entry that does not match it is made again.
+"""
 
 import hashlib
 import os
@@ -11,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from academy.errors import AcademyError
+from academy.errors import MachineError
 
 KEEP_DAYS = 30
 
@@ -30,10 +33,28 @@ def entry(name: str) -> Path:
 
 
 def is_cached(path: Path) -> bool:
-    """Whether the entry exists. Asking counts as using it."""
+    """Whether the entry is there, and whole. Asking counts as using it."""
     with suppress(OSError):  # A read-only cache still serves.
         os.utime(path)
-    return path.exists()
+        os.utime(_checksum_file(path))
+    try:
+        return _checksum_file(path).read_bytes() == _checksum(path)
+    except OSError:
+        return False
+
+
+def store(made: Path, path: Path) -> None:
+    """Moves a file or folder from a workshop into the entry at `path`, unless that is whole."""
+    if not is_cached(path):
+        _remove(path)
+        made.replace(path)
+        _checksum_file(path).write_bytes(_checksum(path))
+
+
+def adopt(file: Path) -> None:
+    """Copies an entry of another cache into this one."""
+    for each in (file, _checksum_file(file)):
+        shutil.copy(each, entry(each.name))
 
 
 @contextmanager
@@ -42,14 +63,16 @@ def workshop(name: str) -> Iterator[Path]:
     builds = entry(name).parent
     try:
         builds.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=builds, prefix="scratch-")
+        with (
+            tempfile.TemporaryDirectory(dir=builds, prefix="scratch-") as scratch,
+            FileLock(builds / f"{name}.lock"),
+        ):
+            yield Path(scratch)
     except OSError as error:
-        raise AcademyError(
-            f"Cannot write to the build cache {builds}: {error.strerror}. "
-            "Set XDG_CACHE_HOME to a folder that you can write to."
+        raise MachineError(
+            f"Cannot build in {builds}: {error}. If that folder is full or cannot be written to, "
+            "set XDG_CACHE_HOME to another."
         ) from error
-    with scratch, FileLock(builds / f"{name}.lock"):
-        yield Path(scratch.name)
     _evict(builds)
 
 
@@ -58,18 +81,30 @@ def cached(name: str, make: Callable[[Path], Path]) -> Path:
     path = entry(name)
     if not is_cached(path):
         with workshop(name) as scratch:
-            if not path.exists():
-                make(scratch).replace(path)
+            if not is_cached(path):
+                store(make(scratch), path)
     return path
+
+
+def _checksum_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.sum")
+
+
+def _checksum(path: Path) -> bytes:
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return digest([hashlib.sha256(file.read_bytes()).digest() for file in files]).encode()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _evict(builds: Path) -> None:
     oldest = time.time() - KEEP_DAYS * 86400
     for path in builds.iterdir():
         with suppress(OSError):  # Another process may be evicting too.
-            if path.stat().st_mtime >= oldest:
-                continue
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+            if path.stat().st_mtime < oldest:
+                _remove(path)

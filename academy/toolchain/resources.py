@@ -1,13 +1,13 @@
 """Registers, spills and static shared memory, as ptxas assigns them for an A100."""
 
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from academy.toolchain import cache
 from academy.toolchain.builds import CompileError
 from academy.toolchain.compiler import find_compiler
+from academy.toolchain.trouble import run_tool
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ def ptx_resources(ptx: str, entry: str | None = None) -> dict[str, Resources]:
     def assemble(scratch: Path) -> Path:
         (scratch / "in.ptx").write_text(ptx, "latin-1")
         only = ["-e", entry] if entry else []
-        command = [str(compiler.nvcc.with_name("ptxas")), "-arch=sm_80", "-v", *only, "in.ptx"]
-        done = subprocess.run(command, cwd=scratch, capture_output=True, check=False)
-        if done.returncode != 0:
-            raise CompileError(done.stderr.decode(errors="replace"))
-        (scratch / "log").write_bytes(done.stderr)
+        ptxas = compiler.nvcc.with_name("ptxas")
+        status, log = run_tool(ptxas, "-arch=sm_80", "-v", *only, "in.ptx", folder=scratch)
+        if status != 0:
+            raise CompileError(log)
+        (scratch / "log").write_text(log, "utf-8")
         return scratch / "log"
 
     log = cache.cached(f"{cache.digest(ptx, entry, compiler)}.log", assemble).read_text("latin-1")

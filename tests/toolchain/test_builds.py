@@ -5,7 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from academy.errors import AcademyError
-from academy.toolchain import CompileError, Target, build, builds, cache, compiler, ptx_resources
+from academy.toolchain import (
+    CompileError,
+    Target,
+    build,
+    builds,
+    cache,
+    compiler,
+    generated_source,
+    ptx_resources,
+)
 
 PTX = Target(("-ptx",), ".ptx")
 
@@ -135,3 +144,40 @@ def test_resources_are_given_for_each_kernel(tmp_path):
         "indexed": (0, 4096),
     }
     assert all(0 < each.registers <= 255 for each in found.values())
+
+
+DAMAGE = {
+    "halved": lambda file: file.write_bytes(file.read_bytes()[: file.stat().st_size // 2]),
+    "emptied": lambda file: file.write_bytes(b""),
+    "missing": lambda file: file.unlink(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_any_damaged_file_of_the_cache_is_made_again(source, monkeypatch, tmp_path, damage):
+    def compile_(source, target, includes, compiler, scratch):
+        (scratch / "out").mkdir()
+        (scratch / "out/build.ptx").write_text("the code")
+        return builds.Build(scratch / "out/build.ptx", (source,), "a warning")
+
+    def use():
+        wrapper = generated_source("// The wrapper.")
+        made = build(wrapper, PTX)
+        return wrapper.read_text(), made.path.read_text(), made.warnings
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(builds, "_compile", compile_)
+    expected = use()
+    files = {f: f.read_bytes() for f in cache.cache_dir().rglob("*") if f.is_file()}
+    assert len(files) >= 6
+    for file, content in files.items():
+        damage(file)
+        assert use() == expected
+        assert file.suffix == ".lock" or file.read_bytes() == content
+
+
+@pytest.mark.slow
+def test_a_file_may_rely_on_the_headers_that_nvcc_includes(tmp_path):
+    source = tmp_path / "lax.cu"
+    source.write_text("std::function<void()> f; std::vector<double> v{std::riemann_zeta(2.0)};")
+    assert build(source, PTX).warnings == ""

@@ -4,10 +4,11 @@ import ctypes
 import functools
 import math
 import struct
+from pathlib import Path
 
 from academy.simulator import card
 from academy.simulator.diagnosis.scene import make_finding
-from academy.simulator.native import host_stack
+from academy.simulator.native import host_stack, library_of
 from academy.simulator.program import Kernel, Module
 from academy.simulator.ptx.syntax import UnsupportedError
 from academy.simulator.records import Dim3
@@ -16,6 +17,7 @@ from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
 from academy.simulator.runtime.table import Int32, call
 from academy.simulator.timeline import Work
 from academy.simulator.toolkit import enumerators
+from academy.toolchain import ptx_modules
 
 _PTX_ENTRY, _MAX_DYNAMIC_SHARED, _COOPERATIVE = 1, 8, 2
 _LAUNCH_ATTRIBUTE_BYTES = 72
@@ -36,7 +38,11 @@ def register_module(runtime: Runtime, wrapper: int) -> int:
     (start,) = _unpack("8xQ", wrapper)
     entry = start + _unpack("6xH", start)[0]
     kind, header_size = _unpack("H2xI", entry)
-    ptx = _text(entry + header_size) if kind == _PTX_ENTRY else ""
+    ptx = ""
+    if kind == _PTX_ENTRY:
+        ptx = _text(entry + header_size)
+        if not ptx.strip():  # debug_build.py has put other code at the end of the file.
+            ptx = ptx_modules(Path(library_of(wrapper)[0]))[-1]
     return runtime.new_handle(Module(runtime.program, ptx))
 
 

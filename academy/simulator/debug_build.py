@@ -1,0 +1,51 @@
+"""A -G build for the simulator, at a third of the price.
+
+-G changes device code alone. So nvcc makes just that PTX, and it is appended to a copy of the
+optimised library, whose own PTX is blanked out.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from academy.toolchain import Build, Target, build, cache, ptx_modules
+
+_DEBUG_PTX = Target(("-arch=compute_80", "-G", "-ptx"), ".ptx")
+#: The namespaces that nvcc gives private names. Each ends in an ID that every run makes afresh.
+_PRIVATE = ("_GLOBAL__N__", "_INTERNAL_")
+_MANGLED = re.compile(rf"(\d\d)({'|'.join(_PRIVATE)})[0-9a-f]{{8}}_\d+_academy_unit")
+
+
+def build_with_debug_code(
+    source: Path, target: Target, *, include_dirs: Sequence[Path] = ()
+) -> Build:
+    """The build of `source` for a `simulator_target`, with device code as -G compiles it."""
+    # The PTX comes first, since another thread is usually at work on the library.
+    code = build(source, _DEBUG_PTX, include_dirs=include_dirs)
+    optimised = build(source, target, include_dirs=include_dirs)
+
+    def combine(scratch: Path) -> Path:
+        # The source is linked after any object files.
+        own = ptx_modules(optimised.path)[-1]
+        ptx = _named_as_in(own, ptx_modules(code.path)[0])
+        before, _, after = optimised.path.read_bytes().rpartition(own.encode("latin-1"))
+        (scratch / "debug.so").write_bytes(before + bytes(len(own)) + after + ptx.encode("latin-1"))
+        return scratch / "debug.so"
+
+    path = cache.cached(f"debug-{cache.digest(code.path, optimised.path)}.so", combine)
+    dependencies = tuple(dict.fromkeys([*optimised.dependencies, *code.dependencies]))
+    return replace(optimised, path=path, dependencies=dependencies)
+
+
+def _named_as_in(model: str, ptx: str) -> str:
+    """Host code asks for kernels and variables by the names that `model` gives them."""
+    if (old := _unit_id(ptx)) and (new := _unit_id(model)):
+        for space in _PRIVATE:
+            ptx = ptx.replace(f"{len(space + old)}{space}{old}", f"{len(space + new)}{space}{new}")
+    return ptx
+
+
+def _unit_id(ptx: str) -> str | None:
+    found = _MANGLED.search(ptx)
+    return ptx[found.end(2) : found.start(2) + int(found[1])] if found else None

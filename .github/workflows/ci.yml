@@ -3,7 +3,13 @@ name: Checks and site
 on:
   push:
   pull_request:
+  schedule:
+    - cron: "23 3 * * 1"
   workflow_dispatch:
+    inputs:
+      full:
+        description: Also run make test-full
+        type: boolean
 
 permissions:
   contents: read
@@ -18,29 +24,44 @@ jobs:
       options: >-
         --security-opt seccomp=unconfined --security-opt apparmor=unconfined
         --security-opt systempaths=unconfined
-    timeout-minutes: 60
+    timeout-minutes: ${{ (github.event_name == 'schedule' || inputs.full) && 360 || 90 }}
+    env:
+      FULL: ${{ github.event_name == 'schedule' || inputs.full }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: .ci/run
+      # The tests fetch CUDA 12.4 with it. .ci/run has installed the rest, and filled the cache.
+      - if: env.FULL == 'true'
+        uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
+      - if: env.FULL == 'true'
+        run: |
+          micromamba --version
+          # Some tests clone the checkout, which belongs to a user outside the container.
+          git config --global --add safe.directory '*'
+          make test-full
 
   site:
     needs: checks
-    if: github.event_name != 'pull_request' && github.ref_name == github.event.repository.default_branch
+    if: >-
+      github.event_name != 'pull_request' && github.event_name != 'schedule' &&
+      github.ref_name == github.event.repository.default_branch
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
       contents: read
       pages: read
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - id: pages
-        uses: actions/configure-pages@v5
+        uses: actions/configure-pages@v6
       - run: make site
         env:
           ACADEMY_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
           ACADEMY_BRANCH: ${{ github.ref_name }}
           ACADEMY_SITE_URL: ${{ steps.pages.outputs.base_url }}/
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: build/site
 
@@ -56,4 +77,4 @@ jobs:
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from academy import toolchain
-from academy.backends import Card, Probe, probe_gpu
+from academy.backends import Card, Probe, compiler_for, probe_gpu
 from academy.course import Workspace, load_course
 from academy.errors import AcademyError
 from academy.invocation import short_path
@@ -58,14 +58,14 @@ def _cuda_compiler() -> str:
 def _trial_build(card: Card | None) -> str:
     """nvcc, g++ and the C library can each be fine and still not work together."""
     target = toolchain.gpu_target(card.arch if card else 80, program=False)
-    compiler = toolchain.find_compiler(card.cuda_major) if card else toolchain.find_compiler()
+    compiler = compiler_for(card)
     try:
         toolchain.build(_TRIAL_KERNEL, target, compiler=compiler)
     except toolchain.CompileError as error:
         raise AcademyError(
             "nvcc cannot build a sound kernel. With glibc 2.42 or newer, install "
-            "'cuda-toolkit[nvcc,cudart,cccl]==13.2.*' with pip. If it calls g++ unsupported, put "
-            "an older g++ first on PATH. It said:\n" + "\n".join(error.log.splitlines()[:8])
+            "'cuda-toolkit[nvcc,cudart,cccl]==13.2.*' with pip. It said:\n"
+            + "\n".join(error.log.splitlines()[:8])
         ) from error
     return f"a trial kernel compiles; builds are kept in {toolchain.cache_dir()}"
 

@@ -12,6 +12,7 @@ from academy.toolchain import Compiler, find_compiler
 
 OLDEST_ARCH = 75
 
+_BLACKWELL = 100
 _NO_DEVICE = 100
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
@@ -104,9 +105,11 @@ def why_unusable(card: Card, cupy: list[str]) -> str | None:
         return f"{old_driver}: update it to 580 or newer."
     if card.cuda_major == 12:
         try:
-            find_compiler(cuda_major=12)
-        except AcademyError:
-            return f"{old_driver}: update it to 580 or newer, or put CUDA 12's nvcc on PATH."
+            compiler = find_compiler(cuda_major=12)
+        except AcademyError as error:
+            return f"{old_driver}. {error}"
+        if card.arch >= _BLACKWELL and compiler.version < (12, 8):
+            return f"{old_driver}: update it to 580 or newer, or put nvcc 12.8 or 12.9 on PATH."
         if "cupy-cuda13x" in cupy:
             remove = python_command("-m", "pip", "uninstall", "cupy-cuda13x")
             return f"{old_driver}: update it to 580 or newer, or run `{remove}` and try again."

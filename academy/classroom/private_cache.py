@@ -29,7 +29,8 @@ def simulator_parts() -> list[Path]:
 
 def visible_paths() -> list[Path]:
     """What every hand-in can read."""
-    compilers = (find_compiler().root, find_host_compiler().path.resolve().parents[1])
+    host = find_host_compiler().path
+    compilers = (find_compiler().root, host.parent, host.resolve().parents[1])
     return [*system_paths(), *compilers, include_dir()]
 
 

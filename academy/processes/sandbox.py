@@ -24,7 +24,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _VARIABLES = (
     *("PATH", "LANG", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES"),
-    *("XDG_CACHE_HOME", "PYTHONUSERBASE"),
+    *("XDG_CACHE_HOME", "PYTHONUSERBASE", "ACADEMY_NVCC"),
 )
 #: Threads count too, and the CUDA driver starts dozens.
 _MOST_TASKS = 512

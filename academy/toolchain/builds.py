@@ -16,7 +16,12 @@ from academy.errors import AcademyError, MachineError
 from academy.processes.sandbox import COMPILE_SECONDS, active_sandbox
 from academy.processes.watchdog import ProcessLimits, Watchdog, describe_breach
 from academy.toolchain import cache
-from academy.toolchain.compiler import Compiler, find_compiler, find_host_compiler
+from academy.toolchain.compiler import (
+    Compiler,
+    find_compiler,
+    find_host_compiler,
+    require_supported_host,
+)
 from academy.toolchain.trouble import MESSAGES, raise_machine_trouble
 
 LANGUAGE_FLAGS = ("-std=c++17", "--expt-relaxed-constexpr", "--extended-lambda")
@@ -163,6 +168,7 @@ def _compile(
     # The host's pass repeats the device's warnings.
     log = "\n\n".join(dict.fromkeys(log.replace(_UNIT, source.name).strip().split("\n\n")))
     if status != 0:
+        require_supported_host(compiler, log)
         raise CompileError(log + _missing_wheel(log))
     return Build(scratch / output, _dependencies(scratch / "deps"), log)
 

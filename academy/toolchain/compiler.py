@@ -11,9 +11,11 @@ from pathlib import Path
 
 from cuda.pathfinder import find_nvidia_binary_utility
 
-from academy.errors import AcademyError
+from academy.errors import AcademyError, MachineError
 
 WHEELS = "cuda-toolkit[nvcc,cudart,cccl]==13.0.*"
+OLDEST_CUDA = (12, 4)
+NVCC_VARIABLE = "ACADEMY_NVCC"
 
 
 @dataclass(frozen=True)
@@ -51,17 +53,27 @@ class HostCompiler:
 
 @cache
 def find_compiler(cuda_major: int | None = None) -> Compiler:
-    """NVIDIA's wheel if it is installed, else the machine's own nvcc."""
+    """The nvcc in ACADEMY_NVCC, else NVIDIA's wheel if it is installed, else the machine's own."""
+    too_old = ""
     for nvcc in _candidates():
-        version = re.search(r"V(\d+)\.(\d+)\.(\d+)", _version_text(nvcc))
-        if version and cuda_major in (None, int(version[1])):
-            return Compiler(nvcc.resolve(), tuple(map(int, version.groups())))
+        found = re.search(r"V(\d+)\.(\d+)\.(\d+)", _version_text(nvcc))
+        if not found:
+            continue
+        version = tuple(map(int, found.groups()))
+        if version < OLDEST_CUDA:
+            too_old = too_old or f" {nvcc} is too old: it is from CUDA {found[1]}.{found[2]}."
+        elif cuda_major in (None, version[0]):
+            return Compiler(nvcc.resolve(), version)
+    oldest = ".".join(map(str, OLDEST_CUDA))
     if cuda_major == 12:
         raise AcademyError(
-            "This driver needs a CUDA 12 nvcc, and there is none on PATH. Update the driver to "
-            "580 or newer, or install one: conda install -c conda-forge cuda-nvcc=12"
+            f"This driver needs CUDA 12's nvcc, {oldest} or newer, on PATH.{too_old} Update the "
+            "driver to 580 or newer, or run `conda install -c conda-forge cuda-nvcc=12`."
         )
-    raise AcademyError(f"The CUDA compiler nvcc was not found. Install it: pip install '{WHEELS}'")
+    fix = f"Install it: pip install '{WHEELS}'"
+    if os.environ.get(NVCC_VARIABLE):
+        fix = f"Change {NVCC_VARIABLE}, or unset it."
+    raise AcademyError(f"The CUDA compiler nvcc, {oldest} or newer, was not found.{too_old} {fix}")
 
 
 @cache
@@ -75,15 +87,27 @@ def find_host_compiler() -> HostCompiler:
     return HostCompiler(Path(found), _version_text(Path(found)).partition("\n")[0])
 
 
+def require_supported_host(compiler: Compiler, log: str) -> None:
+    """Raises if the log of a failed build shows that nvcc refused the machine's g++."""
+    refusal = r"^/.*/host_config\.h:.*unsupported GNU version! gcc versions later than (\d+)"
+    if found := re.search(refusal, log, re.MULTILINE):
+        older = f"g++-{found[1]}"
+        raise MachineError(
+            f"{find_host_compiler().path} is too new for {compiler.nvcc}, which takes GCC "
+            f"{found[1]} at most. Install {older}, and put it first on PATH under the name g++: "
+            f'`mkdir -p ~/older-gcc && ln -sf "$(command -v {older})" ~/older-gcc/g++ && '
+            "export PATH=~/older-gcc:$PATH`"
+        )
+
+
 def _candidates() -> Iterator[Path]:
-    home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
-    for found in (
-        find_nvidia_binary_utility("nvcc"),
-        shutil.which("nvcc"),
-        shutil.which("nvcc", path=f"{home}/bin"),
-    ):
-        if found:
-            yield Path(found)
+    if chosen := os.environ.get(NVCC_VARIABLE):
+        found = [shutil.which(chosen)]
+    else:
+        home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+        found = [find_nvidia_binary_utility("nvcc"), shutil.which("nvcc")]
+        found.append(shutil.which("nvcc", path=f"{home}/bin"))
+    return map(Path, filter(None, found))
 
 
 def _version_text(program: Path) -> str:

@@ -7,7 +7,6 @@
 #include <climits>
 #include <cub/block/block_reduce.cuh>
 #include <cuda/atomic>
-#include <cuda/functional>
 #include <cuda/std/span>
 
 #include "cuda_academy/cuda_academy.hpp"
@@ -44,7 +43,8 @@ __global__ void __launch_bounds__(kThreads)
 
   const long long block_sum = BlockReduce(storage).Sum(sum);
   __syncthreads();  // Thread 0 may still be reading the storage that the next call writes.
-  const long long block_maximum = BlockReduce(storage).Reduce(maximum, cuda::maximum<>{});
+  const auto larger = [](long long a, long long b) { return max(a, b); };
+  const long long block_maximum = BlockReduce(storage).Reduce(maximum, larger);
 
   // Only thread 0 holds the results. Relaxed is enough, as nobody reads until the kernel has ended.
   if (threadIdx.x == 0) {

@@ -1,11 +1,20 @@
+from pathlib import Path
+
 import pytest
 
 from academy.backends import Card, Probe, choose_backend
 from academy.backends.probe import why_unusable
 from academy.errors import AcademyError
+from academy.toolchain import Compiler, find_compiler
 
 T4 = Card("Tesla T4", 75, (13, 0))
 T4_OLD_DRIVER = Card("Tesla T4", 75, (12, 4))
+
+
+@pytest.fixture(autouse=True)
+def cuda_12(monkeypatch):
+    found = Compiler(Path("nvcc"), (12, 4, 131))
+    monkeypatch.setattr("academy.backends.probe.find_compiler", lambda cuda_major: found)
 
 
 @pytest.mark.parametrize(
@@ -18,21 +27,18 @@ T4_OLD_DRIVER = Card("Tesla T4", 75, (12, 4))
         (T4_OLD_DRIVER, ["cupy-cuda13x"], "pip uninstall cupy-cuda13x"),
     ],
 )
-def test_an_unusable_card_gets_one_line_with_the_fix(monkeypatch, card, cupy, words):
-    monkeypatch.setattr("academy.toolchain.find_compiler", lambda cuda_major: None)
+def test_an_unusable_card_gets_one_line_with_the_fix(card, cupy, words):
     line = why_unusable(card, cupy)
     assert words in line
     assert "\n" not in line
 
 
 def test_an_old_driver_needs_its_own_compiler(monkeypatch):
-    def missing(cuda_major):
-        raise AcademyError("none")
-
-    monkeypatch.setattr("academy.toolchain.find_compiler", lambda cuda_major: None)
     assert why_unusable(T4_OLD_DRIVER, ["cupy-cuda12x"]) is None
-    monkeypatch.setattr("academy.toolchain.find_compiler", missing)
-    assert "CUDA 12's nvcc" in why_unusable(T4_OLD_DRIVER, ["cupy-cuda12x"])
+    assert "nvcc 12.8" in why_unusable(Card("RTX 5090", 120, (12, 8)), ["cupy-cuda12x"])
+    monkeypatch.setattr("academy.toolchain.compiler._candidates", tuple)
+    monkeypatch.setattr("academy.backends.probe.find_compiler", find_compiler.__wrapped__)
+    assert "CUDA 12's nvcc, 12.4 or newer" in why_unusable(T4_OLD_DRIVER, ["cupy-cuda12x"])
     assert why_unusable(T4, ["cupy-cuda13x"]) is None
 
 

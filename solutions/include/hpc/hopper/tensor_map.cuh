@@ -20,8 +20,12 @@ struct XY {
 // a machine without a card does not have.
 inline decltype(&cuTensorMapEncodeTiled) find_tensor_map_encoder() {
   void* function = nullptr;
+#if CUDART_VERSION >= 12050
   CUDA_CHECK(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
                                               cudaEnableDefault));
+#else
+  CUDA_CHECK(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault));
+#endif
   if (function == nullptr) throw std::runtime_error("Tensor maps need a driver for CUDA 12.");
   return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
 }

@@ -50,9 +50,13 @@ class OnSimulator:
 
     def call(self, path: str, arguments: Arguments) -> Message:
         arrays = call_entry(self._device, self._load(Path(path)), arguments)
-        stores = {name: self._device.sampled_stores(name) for name in arrays}
-        report = self._simulator.take_report().to_json()
-        return {"arrays": arrays, "stores": stores, "report": report, "stream": self._device.stream}
+        return {
+            "arrays": arrays,
+            "stores": {name: self._device.sampled_stores(name) for name in arrays},
+            "effort": self._simulator.effort,
+            "report": self._simulator.take_report().to_json(),
+            "stream": self._device.stream,
+        }
 
     def run_program(self, path: str, arguments: list[str]) -> NoReturn:
         self._forward_launches = True

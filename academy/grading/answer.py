@@ -12,8 +12,7 @@ from academy.errors import AcademyError
 from academy.grading.includes import forbidden_headers
 from academy.grading.needs import HOPPER
 from academy.problems import find_problem
-from academy.problems.base import KernelProblem, Problem
-from academy.problems.hosted import HostedProblem
+from academy.problems.base import Problem
 from academy.simulator import simulator_target
 from academy.toolchain import (
     Build,
@@ -39,10 +38,9 @@ class Answer:
     @property
     def problem(self) -> Problem:
         problem = find_problem(self.exercise.problem)
-        if self.exercise.hidden_cases and isinstance(problem, KernelProblem):
-            hidden = [
-                problem.budget_case.changed(dict(case)) for case in self.exercise.hidden_cases
-            ]
+        if self.exercise.hidden_cases:
+            usual = problem.as_function().budget_case
+            hidden = [usual.changed(dict(case)) for case in self.exercise.hidden_cases]
             problem = copy.copy(problem)
             problem.cases = [*problem.cases, *hidden]
         return problem
@@ -53,20 +51,20 @@ class Answer:
                 f"{self.exercise.name} needs {' and '.join(needs)}, and does not run on the "
                 "simulator. Grade it instead."
             )
-        program = not isinstance(self.problem, KernelProblem)
+        program = not self.problem.wrapper
         return self.build_with(simulator_target(debug=debug, program=program), find_compiler())
 
     def build_for_card(self, card: Card) -> Build:
-        if isinstance(self.problem, HostedProblem):
+        if self.problem.hosted:
             raise AcademyError(f"{self.exercise.name} has no function to load. Grade it instead.")
-        program = not isinstance(self.problem, KernelProblem)
+        program = not self.problem.wrapper
         if HOPPER in self.exercise.needs:
             return self.build_with(hopper_target(program=program), compiler_for(card))
         return self.build_with(gpu_target(card.arch, program=program), compiler_for(card))
 
     def build_without_running(self) -> Build:
         """Where an exercise's needs are missing, its learner still gets the compiler's errors."""
-        program = not isinstance(self.problem, KernelProblem)
+        program = not self.problem.wrapper
         return self.build_with(hopper_target(program=program), find_compiler())
 
     def build_with(self, target: Target, compiler: Compiler) -> Build:
@@ -75,7 +73,7 @@ class Answer:
 
         problem, source = self.problem, self.source.resolve()
         read_bytes(source)
-        if isinstance(problem, KernelProblem):
+        if problem.wrapper:
             wrapper = generated_source(os.fsdecode(include_line(source)) + problem.wrapper)
             objects = map(str, problem.linked(target, compiler))
             target = replace(target, flags=(*target.flags, *objects))

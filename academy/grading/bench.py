@@ -67,8 +67,7 @@ def bench(exercises: Sequence[Exercise], card: Card) -> Iterator[Result]:
         worker.open(TIMING_SESSION)
         free_bytes = worker.request("free_bytes")
         for name, group in groupby(exercises, key=lambda exercise: exercise.problem):
-            problem, members = find_problem(name), list(group)
-            assert isinstance(problem, KernelProblem)
+            problem, members = find_problem(name).as_function(), list(group)
             baseline = _build_baseline(problem, card)
             for case in problem.bench_cases:
                 trial = draw(problem, fit(problem, case, free_bytes), seed)

@@ -1,20 +1,24 @@
 """Running a kernel problem's cases on the simulator, and judging each call."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Self
 
-from academy.arrays import buffers
+from academy.arrays import Arguments, Array, buffers
+from academy.backends.channel import Message
 from academy.backends.device import CallError
 from academy.backends.worker import Listener, Worker, WorkerEndedError
 from academy.grading.compare import Trial, compare, draw
 from academy.grading.includes import included_files
+from academy.grading.launch_shapes import describe_launches
 from academy.grading.limits import SIMULATOR_LIMITS
-from academy.grading.metrics import measure, total
+from academy.grading.metrics import total
 from academy.grading.outcome import Failure, Outcome
 from academy.problems.base import Case, KernelProblem
-from academy.simulator.records import Dim3, Finding, Report
+from academy.processes.watchdog import ProcessLimits
+from academy.simulator.records import Dim3, Finding, Report, Sample
 
 _BUDGET_SEED = 0
 _DEFAULT_STREAM = 0
@@ -40,27 +44,6 @@ def budget_trial(problem: KernelProblem) -> Trial:
     return draw(problem, problem.budget_case, _BUDGET_SEED)
 
 
-def simulate_calls(
-    problem: KernelProblem, source: Path, library: Path, seed: int, *, debug: bool
-) -> Outcome:
-    """Run the cases in one process, as a real caller would, until one fails."""
-    trials = draw_all(problem, problem.debug_cases if debug else problem.cases, seed)
-    if not debug:
-        trials.append(budget_trial(problem))
-    outcome, report = simulate_trials(source, library, trials, debug=debug)
-    if outcome.failure and outcome.cases_passed and not outcome.findings:
-        alone, _ = simulate_trials(source, library, [trials[outcome.cases_passed]], debug=debug)
-        if alone.cases_passed:
-            outcome.failure = replace(
-                outcome.failure,
-                reason=f"{outcome.failure.reason}\nThis case passes when it is the first call, so "
-                "something is kept between calls: look for a static or __device__ variable.",
-            )
-    if outcome.cases_passed == len(trials) and not debug:
-        outcome.metrics = measure(trials[-1], report.launches, report.calls, report.operations)
-    return outcome
-
-
 def simulate_trials(
     source: Path,
     library: Path,
@@ -70,34 +53,85 @@ def simulate_trials(
     trace_block: Dim3 | None = None,
 ) -> tuple[Outcome, Report]:
     """The outcome, and the simulator's report on the last call that returned."""
-    outcome, report = Outcome(), Report()
+    with Caller(trials[0].problem, source, library, trace_block=trace_block) as caller:
+        return caller.run(trials, debug=debug), caller.report
 
-    def note(finding: Finding) -> None:
-        if not trials[0].problem.provokes(finding):
-            outcome.add_finding(finding)
 
-    with Worker(SIMULATOR_LIMITS, Listener(on_finding=note)) as worker:
-        worker.open_simulator(included_files(source), trace_block=trace_block)
+class Caller:
+    """Calls one build again and again, on one simulator."""
+
+    def __init__(
+        self,
+        problem: KernelProblem,
+        source: Path,
+        library: Path,
+        *,
+        checks: bool = True,
+        trace_block: Dim3 | None = None,
+        limits: ProcessLimits = SIMULATOR_LIMITS,
+    ) -> None:
+        self._problem, self._source, self._library = problem, source, library
+        self._checks, self._trace_block = checks, trace_block
+        self.outcome, self.report = Outcome(checked=checks), Report()
+        #: The launch of the last call that did not run whole.
+        self.sample: Sample | None = None
+        self.worker = Worker(limits, Listener(on_finding=self._note, on_sample=self._note_sample))
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            files = included_files(self._source)
+            stack.enter_context(self.worker).open_simulator(
+                files, trace_block=self._trace_block, checks=self._checks
+            )
+            stack.pop_all()
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self.worker.__exit__(*details)
+
+    def run(self, trials: Sequence[Trial], *, debug: bool = False, **limits: Any) -> Outcome:
+        """A new outcome, of these trials under these fields of the simulator's Limits."""
+        self.outcome = outcome = Outcome(checked=self._checks)
         for trial in trials:
-            limit = instruction_limit(trial.problem, trial.case, debug=debug)
-            with judging(outcome, worker, trial.case):
-                backwards = debug and trial.problem.any_order
-                worker.request("limit", instructions=limit, backwards=backwards)
-                reply = worker.request("call", path=str(library), arguments=trial.arguments)
-                report = Report.from_json(reply["report"])
-                outcome.kernels.update(launch.kernel for launch in report.launches)
-                if outcome.final_finding:
-                    raise WrongAnswerError("the simulator stopped.")
-                if trial.problem.on_stream:
-                    _check_streams(report, reply["stream"])
-                if difference := compare(trial, reply["arrays"]):
-                    raise WrongAnswerError(*difference)
-                _check_work_on_device(trial, report)
-                if objection := trial.problem.review(trial.case, report):
-                    raise WrongAnswerError(objection)
+            limit = instruction_limit(self._problem, trial.case, debug=debug)
+            with judging(outcome, self.worker, trial.case):
+                reply = self.call(trial.arguments, instructions=limit, **limits)
+                self.require_right(trial, reply["arrays"])
+                if self._checks:
+                    _check_work_on_device(trial, self.report)
+                    if objection := self._problem.review(trial.case, self.report):
+                        raise WrongAnswerError(objection)
             if outcome.failure or outcome.final_finding:
                 break
-    return outcome, report
+        return outcome
+
+    def call(self, arguments: Arguments, **limits: Any) -> Message:
+        self.sample = None
+        self.worker.request("limit", **limits)
+        reply: Message = self.worker.request("call", path=str(self._library), arguments=arguments)
+        self.report = Report.from_json(reply["report"])
+        self.outcome.add_launches(self.report.launches)
+        if self.outcome.final_finding:
+            raise WrongAnswerError("the simulator stopped.")
+        if self._problem.on_stream:
+            _check_streams(self.report, reply["stream"])
+        return reply
+
+    def require_right(
+        self, trial: Trial, arrays: Mapping[str, Array], judged: Mapping[str, Array] | None = None
+    ) -> None:
+        if difference := compare(trial, arrays, judged):
+            reason, mismatch = difference
+            if mismatch.unwritten and self.report.launches:
+                reason += "\n" + describe_launches(self._library, self.outcome.launches)
+            raise WrongAnswerError(reason, mismatch)
+
+    def _note(self, finding: Finding) -> None:
+        if not self._problem.provokes(finding):
+            self.outcome.add_finding(finding)
+
+    def _note_sample(self, sample: Sample) -> None:
+        self.sample = sample
 
 
 class WrongAnswerError(Exception):
@@ -117,7 +151,7 @@ def judging(outcome: Outcome, worker: Worker, case: Case) -> Iterator[None]:
         early = " instead of returning" if ending.status >= 0 else ""
         failure = Failure(case, f"the call {ending}{early}.")
     else:
-        outcome.cases_passed += 1
+        outcome.pass_case()
         worker.take_output()
         return
     outcome.fail(replace(failure, output="".join(worker.take_output())))

@@ -1,54 +1,139 @@
-"""From what the runs showed to the `correctness` and `safety` checks."""
+"""From what a runner saw to the five checks and the verdict."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from academy.grading.outcome import Failure
-from academy.grading.verdict import Check, Mismatch
+from academy.course import Exercise
+from academy.grading.metrics import NO_BUDGET
+from academy.grading.outcome import Evidence, Failure
+from academy.grading.verdict import Check, Status, Verdict
 from academy.simulator.records import Finding, faults
+
+#: A thread that strays, races or reads garbage still stores its result.
+_LEAVES_NOTHING_UNWRITTEN = ("out-of-bounds", "race", "uninitialized")
+_UNSIMULATED = "The simulator cannot run this exercise. Try compute-sanitizer on it."
+
+
+def judge(exercise: Exercise, names: Sequence[str], seen: Evidence, blank: Verdict) -> Verdict:
+    """`blank`, which says what was graded and where, with the checks of these names filled in."""
+    checks = {name: Check(name, "skipped", seen.missing) for name in names}
+    if seen.built is not None:
+        checks["build"] = Check("build", "passed", seen.built)
+    if seen.outcomes:
+        checks |= {
+            "correctness": _correctness(seen),
+            "safety": Check("safety", "skipped", _UNSIMULATED) if exercise.needs else _safety(seen),
+            "efficiency": seen.efficiency or _no_efficiency(exercise),
+            "speed": _speed(exercise, seen),
+        }
+    chosen = tuple(checks[name] for name in names)
+    failure = next((outcome.failure for outcome in seen.outcomes if outcome.failure), None)
+    return replace(
+        blank,
+        status=_status(exercise, chosen),
+        checks=chosen,
+        findings=tuple(seen.findings),
+        unchecked=seen.unchecked,
+        metrics=seen.outcomes[0].metrics if seen.outcomes else {},
+        output=failure.output if failure else "",
+        mismatch=failure.mismatch if failure else None,
+        image=seen.image,
+        dot=seen.dot,
+    )
+
+
+def judge_unbuilt(names: Sequence[str], log: str, blank: Verdict) -> Verdict:
+    waiting = [Check(name, "skipped", "Waits for the build.") for name in names[1:]]
+    return replace(blank, status="failed", checks=(Check("build", "failed", log), *waiting))
+
+
+def judge_untried(names: Sequence[str], trouble: str, blank: Verdict) -> Verdict:
+    checks = tuple(Check(name, "skipped", trouble) for name in names)
+    return replace(blank, status="skipped", checks=checks, trouble=trouble)
 
 
 def wrong_answer(failure: Failure, where: str, findings: Sequence[Finding]) -> Check:
-    """`where` continues "At CASE". A fault that can explain the failure leads."""
-    lines = [f"{failure.case.opening}{where}: {failure.reason}"]
-    if cause := _likely_cause(failure.mismatch, faults(findings)):
+    """`where` continues "At CASE". Of all the `findings`, one that can explain it leads."""
+    lines = [f"{failure.case.opening}{where}: {failure.reason}" if failure.case else failure.reason]
+    if cause := _likely_cause(failure, findings):
         lines.insert(0, f"Start with the {_name(cause)}, a likely cause.")
     return Check("correctness", "failed", "\n".join(lines))
 
 
-def _likely_cause(mismatch: Mismatch | None, errors: Sequence[Finding]) -> Finding | None:
-    if mismatch and not np.isfinite(mismatch.got[mismatch.wrong]).any():
-        errors = sorted(errors, key=lambda finding: finding.kind != "uninitialized")
-    if mismatch and mismatch.unwritten:
-        # Threads that stray past an array do not explain why others are missing.
-        errors = [f for f in errors if f.kind not in ("out-of-bounds", "race")]
-    return errors[0] if errors else None
+def _status(exercise: Exercise, checks: Sequence[Check]) -> Status:
+    if any(check.status == "failed" for check in checks):
+        return "failed"
+    # Most machines have no card, and the simulator runs no exercise that has needs.
+    excused = ("speed", "safety") if exercise.needs else ("speed",)
+    unjudged = any(check.status == "skipped" and check.name not in excused for check in checks)
+    return "skipped" if unjudged else "passed"
 
 
-def not_simulated(name: str, finding: Finding) -> Check:
+def _correctness(seen: Evidence) -> Check:
+    for outcome in seen.outcomes:
+        if outcome.failure:
+            return wrong_answer(outcome.failure, outcome.where, seen.findings)
+    for outcome in seen.outcomes:
+        if outcome.summary and outcome.final_finding:
+            return _not_simulated("correctness", outcome.final_finding)
+    summaries = filter(None, (outcome.summary for outcome in seen.outcomes))
+    return Check("correctness", "passed", "\n".join(summaries))
+
+
+def _likely_cause(failure: Failure, findings: Sequence[Finding]) -> Finding | None:
+    """A fault that did not occur in the failing case did not make it fail."""
+    suspects = faults(failure.findings)
+    # Threads that part at a barrier may be meant to. Where values are wrong, they were not.
+    suspects += [f for f in failure.findings if f.kind == "barrier-divergence"]
+    if mismatch := failure.mismatch:
+        # The optimiser hides an unset variable, which then shows only in the -G build's cases.
+        suspects += [f for f in faults(findings) if f.kind == "uninitialized" and not f.array]
+        if mismatch.unwritten:
+            suspects = [f for f in suspects if f.kind not in _LEAVES_NOTHING_UNWRITTEN]
+        elif not np.isfinite(mismatch.got[mismatch.wrong]).any():
+            suspects.sort(key=lambda finding: finding.kind != "uninitialized")
+    return suspects[0] if suspects else None
+
+
+def _not_simulated(name: str, finding: Finding) -> Check:
     return Check(name, "skipped", f"The simulator cannot run this answer: {finding.message}")
 
 
-def check_safety(
-    findings: Sequence[Finding], *, complete: bool, unchecked: Collection[str], launched: bool
-) -> Check:
-    """`unchecked` kernels ran in no simulator case; `launched`: they did run at full size."""
+def _safety(seen: Evidence) -> Check:
+    findings = seen.findings
     if errors := faults(findings):
         return Check("safety", "failed", f"Found: {'; '.join(map(_name, errors))}.")
     for finding in findings:
         if finding.kind == "unsupported":
-            return not_simulated("safety", finding)
-    if not complete:
+            return _not_simulated("safety", finding)
+    if any(outcome.failure and outcome.checked for outcome in seen.outcomes):
         return Check("safety", "skipped", "No fault so far. The remaining cases have not run.")
     message = "No fault in the optimised build or the -G build."
     if findings:
         message = f"No error. Warnings: {'; '.join(map(_name, findings))}."
-    if unchecked:
-        names = ", ".join(f"`{kernel}`" for kernel in unchecked)
-        seen = "launched at full size, but " if launched else ""
-        message += f"\nWent unchecked ({seen}run by no simulator case): {names}."
+    if seen.unchecked:
+        names = ", ".join(f"`{kernel}`" for kernel in seen.unchecked)
+        launched = "launched at full size, but " * seen.launched
+        message += f"\nWent unchecked ({launched}run by no simulator case): {names}."
     return Check("safety", "passed", message)
+
+
+def _no_efficiency(exercise: Exercise) -> Check:
+    if exercise.needs:
+        return Check("efficiency", "skipped", "Waits for a right answer.")
+    waits = "Waits for a right answer on the simulator."
+    return Check("efficiency", "skipped", waits if exercise.budgets else NO_BUDGET)
+
+
+def _speed(exercise: Exercise, seen: Evidence) -> Check:
+    if timed := seen.outcomes[-1].speed:
+        return timed
+    why = seen.no_speed or "Waits for a right and safe answer."
+    return Check(
+        "speed", "skipped", "This exercise sets no goal." if exercise.speed is None else why
+    )
 
 
 def _name(finding: Finding) -> str:

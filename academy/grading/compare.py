@@ -30,8 +30,13 @@ def draw(problem: KernelProblem, case: Case, *seed: int) -> Trial:
     return Trial(problem, case, arguments, problem.expected(arguments))
 
 
-def compare(trial: Trial, arrays: Mapping[str, Array]) -> tuple[str, Mismatch] | None:
-    """The first thing wrong with the arrays that came back from a call, if there is any."""
+def compare(
+    trial: Trial, arrays: Mapping[str, Array], judged: Mapping[str, Array] | None = None
+) -> tuple[str, Mismatch] | None:
+    """The first thing wrong with the arrays that came back from a call, if there is any.
+
+    Where only a sample of the blocks ran, `judged` marks the elements of each output that count.
+    """
     for name, buffer in buffers(trial.arguments).items():
         if buffer.role == "in" and name in arrays:
             changed = ~_same_bits(arrays[name], buffer.data)
@@ -42,11 +47,18 @@ def compare(trial: Trial, arrays: Mapping[str, Array]) -> tuple[str, Mismatch] |
     for name, expected in trial.expected.items():
         got = _plain(outputs[name])
         wrong = ~_close(got, expected.value, expected.tolerance)
+        if judged:
+            wrong &= judged[name]
         if wrong.any():
             kept = _kept(outputs[name], buffers(trial.arguments).get(name), wrong)
             mismatch = Mismatch(name, got, _plain(expected.value), wrong, unwritten=kept)
-            count = f" ({np.count_nonzero(wrong):,} of {wrong.size:,} wrong)" * (wrong.size > 1)
-            patterns = filter(None, [_where(wrong), _what(trial, mismatch)])
+            among = (
+                f"the {np.count_nonzero(judged[name]):,} judged are"
+                if judged
+                else f"{wrong.size:,}"
+            )
+            count = f" ({np.count_nonzero(wrong):,} of {among} wrong)" * (wrong.size > 1)
+            patterns = filter(None, [None if judged else _where(wrong), _what(trial, mismatch)])
             return "\n".join([f"{_first(mismatch)}{count}.", *patterns]), mismatch
     return None
 

@@ -9,7 +9,7 @@ from academy.course.model import suggestion
 from academy.errors import AcademyError
 from academy.grading.compare import Trial
 from academy.grading.verdict import Check
-from academy.problems.base import Case, KernelProblem, Problem
+from academy.problems.base import Case, Problem
 from academy.problems.work import Metric as Metric
 from academy.problems.work import Work as Work
 from academy.problems.work import moved as moved
@@ -131,7 +131,7 @@ METRICS = {
 
 
 def metrics_of(problem: Problem | None) -> dict[str, Metric]:
-    return {**METRICS, **(problem.metrics if isinstance(problem, KernelProblem) else {})}
+    return {**METRICS, **(problem.metrics if problem else {})}
 
 
 def find_metric(name: str, problem: Problem | None = None) -> Metric:

@@ -4,7 +4,6 @@ import functools
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from academy.arrays import Array
@@ -31,13 +30,6 @@ _CARD_IN_USE = threading.Lock()
 _draw_full_size = functools.lru_cache(maxsize=3)(draw)
 
 
-@dataclass
-class GpuOutcome(Outcome):
-    speed: Check | None = None
-    #: False where the kernels launched at full size could not be learnt.
-    kernels_known: bool = True
-
-
 def run_on_gpu(
     problem: KernelProblem,
     library: Path,
@@ -46,12 +38,12 @@ def run_on_gpu(
     seed: int,
     *,
     fenced: bool = False,
-) -> GpuOutcome:
+) -> Outcome:
     """`solution` is the build whose speed, times `goal`, the answer must reach.
 
     `fenced` looks for stray stores, in an answer that the simulator has not checked.
     """
-    outcome = GpuOutcome()
+    outcome = Outcome()
     small = draw_all(problem, problem.cases, seed)
     with Worker(GPU_LIMITS) as worker:
         worker.open(TIMING_SESSION)
@@ -120,7 +112,7 @@ def _time(
 
 
 def _learn_kernels(
-    outcome: GpuOutcome, worker: Worker, library: Path, trials: Sequence[Trial]
+    outcome: Outcome, worker: Worker, library: Path, trials: Sequence[Trial]
 ) -> None:
     """This comes last: a sound answer may give up, even exit, when it cannot be captured."""
     for trial in trials:

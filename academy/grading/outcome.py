@@ -1,11 +1,13 @@
-"""What came of running one build over its cases."""
+"""What came of running an answer: each pass over its cases, and all of them together."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 
-from academy.grading.verdict import Mismatch
+from academy.arrays import Array
+from academy.grading.verdict import Check, Mismatch
 from academy.problems.base import Case
-from academy.simulator.records import Finding
+from academy.simulator.records import Finding, Launch, faults
 
 #: After one of these the simulator runs nothing more, so whatever follows is its consequence.
 FINAL_KINDS = ("timeout", "unsupported")
@@ -13,22 +15,38 @@ FINAL_KINDS = ("timeout", "unsupported")
 
 @dataclass(frozen=True)
 class Failure:
-    """`reason` continues "At CASE: ..."."""
+    """`reason` continues "At CASE: ...", or stands alone where no one case is to blame."""
 
-    case: Case
+    case: Case | None
     reason: str
     mismatch: Mismatch | None = None
     output: str = ""
+    #: What was found while this very case ran.
+    findings: Sequence[Finding] = ()
 
 
 @dataclass
 class Outcome:
+    """One pass over some cases, which ends at the first that fails."""
+
+    #: What sets this pass apart. It continues "At CASE".
+    where: str = ""
+    #: What a verdict says of it if all is well.
+    summary: str = ""
+    #: Whether the simulator looked for races and unwritten memory.
+    checked: bool = False
     cases_passed: int = 0
     failure: Failure | None = None
     findings: list[Finding] = field(default_factory=list)
-    #: The demangled names of the kernels that ran.
+    #: What the simulator launched for each case.
+    launches: list[list[Launch]] = field(default_factory=list)
+    #: The demangled names of the kernels that ran. On a card, those of the full-size cases.
     kernels: set[str] = field(default_factory=set)
+    #: False where a card could not tell which those were.
+    kernels_known: bool = True
     metrics: dict[str, float] = field(default_factory=dict)
+    speed: Check | None = None
+    _earlier_findings: int = 0
 
     @property
     def final_finding(self) -> Finding | None:
@@ -38,17 +56,70 @@ class Outcome:
         if not self.final_finding:
             self.findings.append(finding)
 
+    def add_launches(self, launches: list[Launch]) -> None:
+        self.launches.append(launches)
+        self.kernels.update(launch.kernel for launch in launches)
+
+    def pass_case(self) -> None:
+        self.cases_passed += 1
+        self._earlier_findings = len(self.findings)
+
     def fail(self, failure: Failure) -> None:
         """Record the failure, unless it only shows that the simulator could not run the case."""
+        recent = self.findings[self._earlier_findings :]
         if failure.mismatch:
             # Without a line this only repeats that an output was not written, which is no cause.
             self.findings = [f for f in self.findings if f.line or f.kind != "uninitialized"]
+        failure = replace(failure, findings=[f for f in recent if f in self.findings])
         final = self.final_finding
         if final is None:
             self.failure = failure
         elif final.kind == "timeout":
             reason = "a kernel was stopped, having run far longer than this case can need."
-            self.failure = Failure(failure.case, reason, output=failure.output)
+            self.failure = replace(failure, reason=reason, mismatch=None)
+
+
+#: Passes that run only when they are asked for.
+Outcomes = Generator[Outcome, None, None]
+
+
+@dataclass
+class Evidence:
+    """All that a runner saw. `checks.py` makes the verdict of it."""
+
+    #: What the `build` check says; None where the answer could not even be compiled here.
+    built: str | None
+    outcomes: list[Outcome] = field(default_factory=list)
+    #: The needs that kept the answer from running.
+    missing: str = ""
+    efficiency: Check | None = None
+    #: Why it could not be timed.
+    no_speed: str = ""
+    #: Kernels that never ran with the checkers on, and whether a card saw them launched.
+    unchecked: tuple[str, ...] = ()
+    launched: bool = False
+    image: Array | None = None
+    dot: str = ""
+
+    @property
+    def findings(self) -> list[Finding]:
+        return distinct(finding for outcome in self.outcomes for finding in outcome.findings)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every case so far ran to its end, and was right."""
+        return not any(outcome.failure or outcome.final_finding for outcome in self.outcomes)
+
+    @property
+    def fit_for_card(self) -> bool:
+        """What the simulator cannot run may still go to a card."""
+        return not faults(self.findings) and not any(run.failure for run in self.outcomes)
+
+    def add(self, outcomes: Outcomes) -> None:
+        """Take these for as long as nothing is wrong."""
+        with closing(outcomes):
+            while self.complete and self.fit_for_card and (outcome := next(outcomes, None)):
+                self.outcomes.append(outcome)
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:

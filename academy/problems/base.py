@@ -103,6 +103,12 @@ class Problem:
 
     #: Budget metrics of this problem alone, beside those of `grading/metrics.py`.
     metrics: "Mapping[str, Metric]" = MappingProxyType({})
+    #: Where the simulator cannot run the answer: PTX that it must hold, with advice for each.
+    instructions: Mapping[str, str] = MappingProxyType({})
+    #: What each check asks of an answer, where a lesson's usual words do not fit.
+    terms: Mapping[str, str] = MappingProxyType({})
+    #: True where the answer runs under a library's own runtime, and so cannot be loaded.
+    hosted = False
 
     def as_function(self) -> "KernelProblem":
         """The problem, for whatever calls an answer or sets its sizes."""
@@ -123,6 +129,9 @@ class KernelProblem(Problem, ABC):
     budget_case: Case
     #: The sizes that keep their value when a full-size case shrinks to fit a small card.
     fixed_sizes: tuple[str, ...] = ()
+    #: Axes along which `expected` can be given just some indices, each as the arrays that have it
+    #: and its position in them. A sample of blocks is then judged without the whole reference.
+    independent_axes: Sequence[Mapping[str, int]] = ()
     #: Scalars that steer the wrapper, such as a pointer's offset, and that `academy.load` hides.
     grader_scalars: tuple[str, ...] = ()
     #: The stub's limits on sizes and values. Whoever chooses others is refused.
@@ -137,12 +146,8 @@ class KernelProblem(Problem, ABC):
     #: C++ that defines the `signature` by calling a library, where `baseline` cannot reach it.
     baseline_source: str | None = None
 
-    #: Where the simulator cannot run the answer: PTX that it must hold, with advice for each.
-    instructions: Mapping[str, str] = MappingProxyType({})
     #: Warp instructions that a simulated call may take, beyond those that grow with its case.
     spare_instructions = 4_000_000
-    #: True where the order of atomics must not show: the -G pass then runs blocks last first.
-    any_order = False
     #: False where the signature has no stream, or need launch no kernel on it.
     on_stream = True
     #: True where moving the data to the host and back is part of the task.

@@ -80,6 +80,7 @@ void launch(const float* a, const float* b, float* c, int m, int n, int k,
         _case(1531, 2053, 1027),
         _case(2056, 1032, 1544, 1, 0),
     )
+    independent_axes = ({"a": 0, "c": 0}, {"b": 1, "c": 1})
     bench_cases = tuple(
         _case(*sizes, alpha=1, beta=0)
         for sizes in [(4096,) * 3, (1024,) * 3, (4095,) * 3, (8192, 128, 4096)]

@@ -8,8 +8,7 @@ from academy.problems.base import Case, KernelProblem
 class HostedProblem(KernelProblem):
     """Its `cases` are all that run, and its arrays travel as files."""
 
-    #: What each check asks of an answer, as a lesson's task shows it.
-    terms: Mapping[str, str]
+    hosted = True
     debug_cases = full_cases = bench_cases = ()
 
     def flops(self, case: Case) -> int:

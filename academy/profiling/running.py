@@ -42,12 +42,10 @@ def profile_exercise(
     Raises CompileError, or AcademyError if no kernel is launched.
     """
     answer = Answer(exercise, source.resolve())
-    problem = answer.problem
-    if not isinstance(problem, KernelProblem):
-        if sizes:
-            raise AcademyError(f"{exercise.name} is a whole program, so it has no sizes to set.")
+    if not answer.problem.signature and not sizes:
         profile = _run_main(answer.source, answer.build_for_simulator(), (), block)
         return replace(profile, exercise=exercise)
+    problem = answer.problem.as_function()
     trial, built = _trial(problem, sizes or {}), answer.build_for_simulator()
     outcome, report = simulate_trials(answer.source, built.path, [trial], trace_block=block)
     failure = outcome.failure

@@ -162,6 +162,11 @@ class Simulator:
             self._runtime.allocations.free(allocation)
 
     @property
+    def effort(self) -> int:
+        """What has been spent of `Limits.effort`."""
+        return self._runtime.sampling.effort
+
+    @property
     def sampled_stores(self) -> Stores:
         """The block, address and size of each store by the sample that `Limits.effort` led to.
 

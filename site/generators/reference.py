@@ -6,7 +6,6 @@ from types import ModuleType
 from academy.course import load_course
 from academy.grading.metrics import find_metric
 from academy.problems import find_problem, problem_names
-from academy.problems.base import KernelProblem
 from academy.simulator import counters, lowering, runtime
 from academy.simulator.runtime.table import Call
 from generators.embedding import codes, table, text
@@ -69,9 +68,7 @@ def _problems() -> str:
         [f"`{p.name}`", str(len(p.cases)), str(len(p.debug_cases)), *timed]
         for p in map(find_problem, problem_names())
         for timed in [
-            (str(p.full_cases[0]), p.baseline_name)
-            if isinstance(p, KernelProblem) and p.full_cases
-            else ("–", "–")
+            (str(p.full_cases[0]), p.as_function().baseline_name) if p.full_cases else ("–", "–")
         ]
     )
     return table(["Problem", "Cases:", "With `-G`:", "Timed at", "Baseline"], rows)

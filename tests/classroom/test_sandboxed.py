@@ -15,7 +15,7 @@ from academy.classroom.job import Job, run_job
 from academy.classroom.private_cache import prepare_sandbox
 from academy.grading.answer import Answer
 from academy.grading.needs import missing_needs
-from academy.grading.on_card import build_for_card
+from academy.grading.runners.cuda import build_for_card
 from academy.processes.sandbox import Sandbox, confined
 from academy.processes.watchdog import ProcessLimits
 from academy.toolchain import cache

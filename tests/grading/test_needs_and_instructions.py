@@ -4,7 +4,7 @@ import pytest
 
 from academy.backends import Card
 from academy.errors import AcademyError
-from academy.grading.instructions import check_instructions
+from academy.grading.compiled import check_instructions
 from academy.grading.needs import missing_needs
 from tests.solutions.grading import COURSE
 

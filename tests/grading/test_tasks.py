@@ -6,7 +6,7 @@ import pytest
 
 from academy.dependencies import read_tasks
 from academy.errors import AcademyError
-from academy.grading.tasks import flaws, needless_waits
+from academy.grading.runners.task_graph import flaws, needless_waits
 from academy.problems import find_problem
 from tests.solutions.grading import replaced
 

@@ -91,7 +91,6 @@ ACADEMY_EXPORT academy_entry(const float* academy_0, const int* academy_1, const
         sparse_case(100_003, 70_001, 1_000_003, SKEWED),
     )
     bench_cases = (full_cases[0], sparse_case(1 << 18, 1 << 18, 1 << 22, SKEWED))
-    any_order = True
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:
         rows, cols, nnz = case.sizes.values()

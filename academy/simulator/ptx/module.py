@@ -22,6 +22,7 @@ _FUNCTION = re.compile(
     r"(?:\((?P<parameters>[^)]*)\))?(?P<directives>.*)",
     re.DOTALL,
 )
+_WORD = re.compile(r"[\w$%.:]+")
 _BRACE = re.compile(r"[{}]")
 
 
@@ -35,6 +36,11 @@ class Function:
     directives: str
     body: str
 
+    @property
+    def words(self) -> set[str]:
+        """Its opcodes and the names that it uses, even in instructions that are not simulated."""
+        return set(_WORD.findall(self.body))
+
     def declared(self, names: str) -> list[Variable]:
         return [parse_declaration(part)[0] for part in names.split(",") if part.strip()]
 
@@ -47,7 +53,12 @@ class Module:
     sections: dict[str, str] = field(default_factory=dict)
 
 
-def parse_module(ptx: str) -> Module:
+def parse_functions(ptx: str) -> dict[str, Function]:
+    """The functions alone, so that no variable of a type that is not simulated gets in the way."""
+    return parse_module(ptx, variables=False).functions
+
+
+def parse_module(ptx: str, *, variables: bool = True) -> Module:
     """Parses PTX whose bytes were read as Latin-1."""
     text = _COMMENT.sub(lambda found: found[1] or " ", ptx).rstrip()
     module = Module()
@@ -66,7 +77,7 @@ def parse_module(ptx: str) -> Module:
             if item["end"] == "{":
                 position = _closing_brace(text, position)
                 module.functions[head["name"]] = _function(head, text[item.end() : position - 1])
-        elif item["head"] and re.search(r"\.(global|const|shared)\b", item["head"]):
+        elif variables and item["head"] and re.search(r"\.(global|const|shared)\b", item["head"]):
             for variable in parse_declaration(item["head"] + item["end"][:-1]):
                 module.variables[variable.name] = variable
     return module

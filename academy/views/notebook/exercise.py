@@ -5,14 +5,12 @@ from academy.course.files import read_text
 from academy.grading.metrics import find_metric
 from academy.problems import find_problem
 from academy.problems.base import KernelProblem
-from academy.problems.hosted import HostedProblem
 from academy.views.notebook.output import Output, render
 from academy.views.notebook.places import Place
 
 
 def task_output(exercise: Exercise, place: Place) -> Output:
-    problem = find_problem(exercise.problem)
-    signature = problem.signature if isinstance(problem, KernelProblem) else ""
+    signature = find_problem(exercise.problem).signature
     terms, stub = _terms(exercise), read_text(exercise.stub)
     html = render(
         "task", exercise=exercise, place=place, signature=signature, terms=terms, stub=stub
@@ -49,13 +47,12 @@ def _terms(exercise: Exercise) -> dict[str, str]:
     if exercise.needs:
         del terms["Safety"]
         terms = {"Needs": f"{' and '.join(exercise.needs)}; otherwise it is `skipped`.", **terms}
-    if isinstance(problem, HostedProblem):
+    if problem.terms or not problem.signature:
         return {**terms, **problem.terms}
-    if not isinstance(problem, KernelProblem):
-        return terms
+    problem = problem.as_function()
     terms["Correctness"] = (
-        "Matches a float64 reference on fresh random inputs, from size 1 to sizes that no block "
-        f"divides.{' All work goes on `stream`.' * problem.on_stream}"
+        "Matches a float64 reference on fresh random inputs, from size 1 to full size, in any order "
+        f"of blocks.{' All work goes on `stream`.' * problem.on_stream}"
     )
     if exercise.budgets:
         sizes = ", ".join(f"{name} = {size}" for name, size in problem.budget_case.sizes.items())

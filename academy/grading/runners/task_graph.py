@@ -1,4 +1,4 @@
-"""Grading a CUDASTF answer: its values on both back ends, and the graph that CUDASTF reports.
+"""An answer that submits CUDASTF tasks: its values on both back ends, and its graph.
 
 The problem's wrapper is a program, run as `PROGRAM stream|graph FOLDER`. FOLDER holds the raw bytes
 of each array, under its name. The program writes them back, and adds `graph.dot` and, on the graph
@@ -9,7 +9,6 @@ import itertools
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,54 +19,47 @@ from academy.backends.worker import Worker
 from academy.dependencies import Task, ancestors, read_tasks
 from academy.grading.answer import Answer
 from academy.grading.calls import draw_all
-from academy.grading.checks import wrong_answer
 from academy.grading.compare import Trial, compare
 from academy.grading.limits import GPU_LIMITS
-from academy.grading.needs import missing_needs
-from academy.grading.on_card import build_check
-from academy.grading.outcome import Failure
-from academy.grading.verdict import Check, Verdict
+from academy.grading.outcome import Evidence, Failure, Outcome
+from academy.grading.runners.base import Runner, compiles
+from academy.grading.verdict import Check
 from academy.problems.hosted import TaskGraphProblem
 from academy.toolchain import Build, CompileError
 from academy.toolchain.cccl import cudastf_includes, cudastf_target
 
 _BACK_ENDS = ("stream", "graph")
 _READS, _WRITES = ("read", "rw"), ("write", "rw")
+_NO_WAITS = "No task waits for one that it does not need."
 
 #: The name of each task, and those of the tasks whose results it uses.
 Plan = Mapping[str, Sequence[str]]
 
 
-def grade_tasks(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Verdict:
-    """The verdict with its checks. With the headers but no card, the answer is only compiled."""
-    problem = answer.problem
-    assert isinstance(problem, TaskGraphProblem)
-    missing = " ".join(missing_needs(answer.exercise, card))
-    checks = {name: Check(name, "skipped", missing) for name in problem.checks}
-    if cudastf_includes():
-        built = _build(answer, card)
-        checks["build"] = build_check(built)
-    if missing or card is None:
-        return replace(verdict, checks=tuple(checks.values()))
-
-    trials = draw_all(problem, problem.cases, seed)
-    wasteful: list[str] = []
-    for trial, back_end in itertools.product(trials, _BACK_ENDS):
-        failure, dot = _run(problem, built.path, trial, back_end)
-        verdict = replace(verdict, dot=dot)
-        if failure:
-            correctness = wrong_answer(failure, f", on the {back_end} back end", [])
-            waits = Check("efficiency", "skipped", "Waits for a right answer.")
-            verdict = replace(verdict, mismatch=failure.mismatch, output=failure.output)
-            return replace(verdict, checks=(checks["build"], correctness, waits))
-        wasteful += needless_waits(problem.tasks, read_tasks(dot))
-    message = f"{len(trials)} cases on the {card.name}, each on the stream and graph back ends."
-    efficiency = Check("efficiency", "passed", "No task waits for one that it does not need.")
-    if wasteful:
-        efficiency = Check("efficiency", "failed", wasteful[0])
-    return replace(
-        verdict, checks=(checks["build"], Check("correctness", "passed", message), efficiency)
-    )
+class TaskGraphRunner(Runner[TaskGraphProblem]):
+    def run(self) -> Evidence:
+        """With the headers but no card, the answer is only compiled."""
+        problem, card = self.problem, self.card
+        if not cudastf_includes():
+            return Evidence(None, missing=self.missing)
+        built = _build(self.answer, card)
+        if self.missing or card is None:
+            return Evidence(compiles(built), missing=self.missing)
+        trials = draw_all(problem, problem.cases, self.seed)
+        summary = f"{len(trials)} cases on the {card.name}, each on the stream and graph back ends."
+        outcome = Outcome(summary=summary)
+        seen = Evidence(compiles(built), [outcome])
+        wasteful: list[str] = []
+        for trial, back_end in itertools.product(trials, _BACK_ENDS):
+            outcome.where = f", on the {back_end} back end"
+            outcome.failure, seen.dot = _run(problem, built.path, trial, back_end)
+            if outcome.failure:
+                return seen
+            wasteful += needless_waits(problem.tasks, read_tasks(seen.dot))
+        seen.efficiency = Check("efficiency", "passed", _NO_WAITS)
+        if wasteful:
+            seen.efficiency = Check("efficiency", "failed", wasteful[0])
+        return seen
 
 
 def flaws(plan: Plan, tasks: Sequence[Task]) -> Iterator[str]:

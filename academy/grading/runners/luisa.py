@@ -1,4 +1,4 @@
-"""Grading a Luisa Kernel that is written in Python."""
+"""An answer that is a Luisa Kernel, written in Python."""
 
 import traceback
 from collections.abc import Sequence
@@ -9,16 +9,12 @@ from typing import Any
 import numpy as np
 
 from academy.arrays import Array, Buffer
-from academy.backends import Card
 from academy.backends.luisa import luisa_folder, run_luisa
 from academy.course.files import read_bytes
-from academy.grading.answer import Answer
 from academy.grading.calls import draw_all
-from academy.grading.checks import wrong_answer
 from academy.grading.compare import Trial, compare
-from academy.grading.needs import missing_needs
-from academy.grading.outcome import Failure
-from academy.grading.verdict import Check, Verdict
+from academy.grading.outcome import Evidence, Failure, Outcome
+from academy.grading.runners.base import Runner
 from academy.problems.hosted import LuisaProblem
 from academy.toolchain import CompileError
 
@@ -28,31 +24,23 @@ _NO_CALLABLE = (
 )
 
 
-def grade_luisa(answer: Answer, card: Card | None, seed: int, verdict: Verdict) -> Verdict:
-    """The verdict with its checks. Without Luisa, only the file's syntax is checked."""
-    problem = answer.problem
-    assert isinstance(problem, LuisaProblem)
-    _check_syntax(answer.source)
-    if missing := missing_needs(answer.exercise, card):
-        parsed = Check("build", "passed", "It is valid Python. Luisa has not compiled it.")
-        return replace(verdict, checks=(parsed, Check("correctness", "skipped", " ".join(missing))))
-
-    trials = draw_all(problem, problem.cases, seed)
-    callables, results, ending, output = _run(answer.source, problem.kernel, trials)
-    if len(results) == len(trials):
-        verdict = replace(verdict, image=results[-1][problem.shown])
-    failure = _first_failure(trials, results, ending)
-    if failure:
-        correctness = wrong_answer(failure, "", [])
-        verdict = replace(verdict, mismatch=failure.mismatch, output=output)
-    elif not callables:
-        correctness = Check("correctness", "failed", _NO_CALLABLE)
-    else:
-        message = f"{len(trials)} images on Luisa's CPU back end."
-        correctness = Check("correctness", "passed", message)
-    using = f", with {', '.join(f'`{name}`' for name in callables)}" if callables else ""
-    built = Check("build", "passed", f"Luisa compiles `{problem.kernel}`{using}.")
-    return replace(verdict, checks=(built, correctness))
+class LuisaRunner(Runner[LuisaProblem]):
+    def run(self) -> Evidence:
+        """Without Luisa, only the file's syntax is checked."""
+        problem = self.problem
+        _check_syntax(self.answer.source)
+        if self.missing:
+            return Evidence("It is valid Python. Luisa has not compiled it.", missing=self.missing)
+        trials = draw_all(problem, problem.cases, self.seed)
+        callables, results, ending, output = _run(self.answer.source, problem.kernel, trials)
+        outcome = Outcome(summary=f"{len(trials)} images on Luisa's CPU back end.")
+        if failure := _first_failure(trials, results, ending):
+            outcome.fail(replace(failure, output=output))
+        elif not callables:
+            outcome.fail(Failure(None, _NO_CALLABLE))
+        using = f", with {', '.join(f'`{name}`' for name in callables)}" if callables else ""
+        image = results[-1][problem.shown] if len(results) == len(trials) else None
+        return Evidence(f"Luisa compiles `{problem.kernel}`{using}.", [outcome], image=image)
 
 
 def _check_syntax(source: Path) -> None:

@@ -1,0 +1,32 @@
+"""What every way of running an answer has in common."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar, cast
+
+from academy.backends import Card
+from academy.grading.answer import Answer
+from academy.grading.needs import missing_needs
+from academy.grading.outcome import Evidence
+from academy.problems.base import Problem
+from academy.toolchain import Build
+
+_Problem = TypeVar("_Problem", bound=Problem)
+
+
+class Runner(ABC, Generic[_Problem]):
+    """Builds and runs one answer, and says what it saw. The verdict is not its business."""
+
+    def __init__(self, answer: Answer, card: Card | None, seed: int) -> None:
+        self.answer, self.card, self.seed = answer, card, seed
+        self.exercise = answer.exercise
+        self.problem = cast(_Problem, answer.problem)
+        #: What the exercise needs and this machine lacks, with how to get it.
+        self.missing = " ".join(missing_needs(self.exercise, card))
+
+    @abstractmethod
+    def run(self) -> Evidence:
+        """Raises CompileError, or MachineError."""
+
+
+def compiles(built: Build) -> str:
+    return f"Compiles, with warnings:\n{built.warnings}" if built.warnings else "Compiles."

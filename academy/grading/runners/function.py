@@ -1,0 +1,62 @@
+"""An answer that is a function, which its problem's wrapper calls."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from academy.grading.calls import Caller, budget_trial, draw_all, simulate_trials
+from academy.grading.compare import Trial
+from academy.grading.compiled import check_instructions
+from academy.grading.full_size import run_at_full_size
+from academy.grading.metrics import check_efficiency, measure
+from academy.grading.on_gpu import run_on_gpu
+from academy.grading.orders import ORDERS, worth_reordering
+from academy.grading.outcome import Outcome, Outcomes
+from academy.grading.runners.cuda import CudaRunner
+from academy.grading.verdict import Check
+from academy.problems.base import KernelProblem
+
+
+class FunctionRunner(CudaRunner[KernelProblem]):
+    #: Those of the optimised build, in the order in which they ran.
+    _trials: list[Trial]
+
+    def simulate(self, built: Path, *, debug: bool) -> Outcome:
+        """The cases run in one process, as a real caller's would, until one fails."""
+        problem, source = self.problem, self.answer.source
+        trials = draw_all(problem, problem.debug_cases if debug else problem.cases, self.seed)
+        if not debug:
+            self._trials = trials = [*trials, budget_trial(problem)]
+        outcome, report = simulate_trials(source, built, trials, debug=debug)
+        if outcome.failure and outcome.cases_passed and not outcome.findings:
+            alone, _ = simulate_trials(source, built, [trials[outcome.cases_passed]], debug=debug)
+            if alone.cases_passed:
+                outcome.failure = replace(
+                    outcome.failure,
+                    reason=f"{outcome.failure.reason}\nThis case passes when it is the first call, "
+                    "so something is kept between calls: look for a static or __device__ variable.",
+                )
+        if outcome.cases_passed == len(trials) and not debug:
+            outcome.metrics = measure(trials[-1], report.launches, report.calls, report.operations)
+        return outcome
+
+    def reorder(self, built: Path, first: Outcome) -> Outcomes:
+        trials = [self._trials[position] for position in worth_reordering(first.launches)]
+        with Caller(self.problem, self.answer.source, built, checks=False) as caller:
+            for order in ORDERS:
+                yield order.explain(caller.run(trials, **order.limits))
+
+    def at_full_size(self, built: Path, first: Outcome) -> Outcomes:
+        return run_at_full_size(self.answer, built, self.seed, first.kernels)
+
+    def on_gpu(self, built: Path, solution: Path | None) -> Outcome:
+        goal, fenced = self.exercise.speed, bool(self.exercise.needs)
+        return run_on_gpu(self.problem, built, solution, goal, self.seed, fenced=fenced)
+
+    def efficiency(self, built: Path, outcome: Outcome) -> Check | None:
+        problem, budgets = self.problem, self.exercise.budgets
+        if self.exercise.needs:
+            launched = outcome.kernels if outcome.kernels_known else None
+            return check_instructions(problem.instructions, built, launched)
+        if not outcome.metrics:
+            return None
+        return check_efficiency(budgets, outcome.metrics, problem.budget_case, problem)

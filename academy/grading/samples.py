@@ -1,0 +1,86 @@
+"""Judging a call of which only a sample of blocks ran: by what those blocks wrote."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from academy.arrays import Arguments, Array, Buffer, buffers
+from academy.backends.channel import Message
+from academy.grading.calls import Caller, WrongAnswerError
+from academy.grading.compare import Trial, compare
+from academy.problems.base import Case, KernelProblem
+from academy.simulator.names import short_name
+
+
+def judge_sample(
+    caller: Caller, problem: KernelProblem, case: Case, arguments: Arguments, reply: Message
+) -> bool:
+    """Whether any value could be judged. Raises WrongAnswerError."""
+    sample, report, arrays = caller.sample, caller.report, reply["arrays"]
+    assert sample
+    work = [each.kind for each in report.operations if each.kind != "free"]
+    # Whatever comes after the sample could still change what it wrote.
+    is_last = work[-1] == "kernel" and work.count("kernel") == len(report.launches)
+    if not is_last or problem.canonical(arguments, arrays) is not arrays:
+        return False
+    outputs = {name: buffer for name, buffer in buffers(arguments).items() if buffer.role != "in"}
+    judged = {name: _stored(buffer.data, reply["stores"][name]) for name, buffer in outputs.items()}
+    if not any(marks.any() for marks in judged.values()):
+        return False
+    lines = [
+        f"Only a sample ran: {sample.blocks_run:,} of the {sample.blocks:,} blocks of "
+        f"`{short_name(sample.kernel)}`."
+    ]
+    for name, buffer in outputs.items():
+        most = _most_stored(reply["stores"][name]) // buffer.data.itemsize
+        is_filled = buffer.role == "out" or any(name in axis for axis in problem.independent_axes)
+        if is_filled and 0 < most * sample.blocks < buffer.data.size:
+            # Too few blocks for the output: the part that is left over includes one of its ends.
+            judged[name].flat[[0, -1]] = True
+            lines.append(
+                f"They store at most {most:,} elements of `{name}` each, so the whole grid cannot "
+                f"fill its {buffer.data.size:,}. Is the grid capped, with no stride loop?"
+            )
+    if problem.independent_axes and _is_right_in_part(problem, case, arguments, arrays, judged):
+        return True
+    try:
+        trial = Trial(problem, case, arguments, problem.expected(arguments))
+        caller.require_right(trial, arrays, judged)
+    except WrongAnswerError as error:
+        reason, mismatch = error.args
+        raise WrongAnswerError("\n".join([reason, *lines]), mismatch) from None
+    return True
+
+
+def _stored(like: Array, stores: Array) -> Array:
+    """Marks the elements that these stores, each a block, an offset and a size, cover whole."""
+    marks = np.zeros(like.size, bool)
+    for _, offset, size in stores.tolist():
+        marks[-(-offset // like.itemsize) : (offset + size) // like.itemsize] = True
+    return marks.reshape(like.shape)
+
+
+def _most_stored(stores: Array) -> int:
+    """The most bytes that one block stored, or 0 where one block is all there is to go by."""
+    blocks, which = np.unique(stores[:, 0], return_inverse=True)
+    return int(np.bincount(which, stores[:, 2]).max()) if len(blocks) > 1 else 0
+
+
+def _is_right_in_part(
+    problem: KernelProblem,
+    case: Case,
+    arguments: Arguments,
+    arrays: Mapping[str, Array],
+    judged: Mapping[str, Array],
+) -> bool:
+    """The reference for just the rows and columns that were written costs next to nothing."""
+    given = {name: buffer.data for name, buffer in buffers(arguments).items()}
+    got, marks = {name: arrays[name] for name in judged}, dict(judged)
+    for axes in problem.independent_axes:
+        hit = [np.moveaxis(marks[name], axes[name], 0) for name in marks]
+        kept = np.flatnonzero(np.any([m.reshape(len(m), -1).any(axis=1) for m in hit], axis=0))
+        for group in (given, got, marks):
+            group.update({n: group[n].take(kept, axis) for n, axis in axes.items() if n in group})
+    part = {name: Buffer(given[name], buffer.role) for name, buffer in buffers(arguments).items()}
+    narrowed = {**arguments, **part}
+    return not compare(Trial(problem, case, narrowed, problem.expected(narrowed)), got, marks)

@@ -18,10 +18,10 @@ _DEPENDS_ON_ORDER = (
     "Clear an output before the launch, and find the last block to finish with an atomic counter."
 )
 _WAITS = (
-    "a block waits for another that has not started, and that cannot start while this one holds its "
-    "place.\nCUDA promises neither the order of blocks nor how many are resident. Take the work's "
-    "index from an atomic counter, so that a block waits only for those that have started; or use "
-    "two kernels, or a cooperative launch."
+    "a block waits for another that has not started, and that cannot start while this one holds "
+    "its place.\nCUDA promises neither the order of blocks nor how many are resident. Take the "
+    "tile's index from an atomic counter, so that a block waits only for those that have started; "
+    "or use two kernels, or a cooperative launch."
 )
 
 

@@ -27,10 +27,8 @@ def judge_sample(
     judged = {name: _stored(buffer.data, reply["stores"][name]) for name, buffer in outputs.items()}
     if not any(marks.any() for marks in judged.values()):
         return False
-    lines = [
-        f"Only a sample ran: {sample.blocks_run:,} of the {sample.blocks:,} blocks of "
-        f"`{short_name(sample.kernel)}`."
-    ]
+    kernel = short_name(sample.kernel)
+    lines = [f"Only a sample ran: {sample.blocks_run:,} of `{kernel}`'s {sample.blocks:,} blocks."]
     for name, buffer in outputs.items():
         most = _most_stored(reply["stores"][name]) // buffer.data.itemsize
         is_filled = buffer.role == "out" or any(name in axis for axis in problem.independent_axes)
@@ -41,7 +39,9 @@ def judge_sample(
                 f"They store at most {most:,} elements of `{name}` each, so the whole grid cannot "
                 f"fill its {buffer.data.size:,}. Is the grid capped, with no stride loop?"
             )
-    if problem.independent_axes and _is_right_in_part(problem, case, arguments, arrays, judged):
+    # A subclass may have arrays of which the axes that it inherits know nothing.
+    separable = {name for axes in problem.independent_axes for name in axes} == arrays.keys()
+    if separable and _is_right_in_part(problem, case, arguments, arrays, judged):
         return True
     try:
         trial = Trial(problem, case, arguments, problem.expected(arguments))

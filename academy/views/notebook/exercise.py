@@ -51,8 +51,8 @@ def _terms(exercise: Exercise) -> dict[str, str]:
         return {**terms, **problem.terms}
     problem = problem.as_function()
     terms["Correctness"] = (
-        "Matches a float64 reference on fresh random inputs, from size 1 to full size, in any order "
-        f"of blocks.{' All work goes on `stream`.' * problem.on_stream}"
+        "Matches a float64 reference on fresh random inputs, from size 1 to full size, in any "
+        f"order of blocks.{' All work goes on `stream`.' * problem.on_stream}"
     )
     if exercise.budgets:
         sizes = ", ".join(f"{name} = {size}" for name, size in problem.budget_case.sizes.items())

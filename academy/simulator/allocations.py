@@ -42,6 +42,9 @@ class Allocation:
     #: In bytes: how far apart a pitched allocation's rows are, and how much of each is not padding.
     pitch: int = 0
     width: int = 0
+    #: Whether cudaMallocAsync made it, and whether that call was captured.
+    pooled: bool = False
+    in_graph: bool = False
     #: Where it was freed, once it has been.
     freed_at: Stack | None = None
 
@@ -84,6 +87,20 @@ class Allocations:
         self.live_bytes -= allocation.size
         self.host_visible -= allocation.kind.host_visible
         self._registered.pop(allocation.address, None)
+
+    def restore(self, allocation: Allocation) -> None:
+        """Freed device memory is there again, unwritten."""
+        address, size = allocation.address, allocation.size
+        if not core().sim_allocate(address, size, allocation.id, Space.GLOBAL, 0):
+            raise MemoryError
+        allocation.freed_at = None
+        self.live_bytes += size
+
+    def overlaps_registered(self, address: int, size: int) -> bool:
+        return any(
+            each.address < address + size and address < each.address + each.size
+            for each in self._registered.values()
+        )
 
     def find(self, address: int) -> Allocation | None:
         """The allocation, live or freed, that holds this address."""

@@ -15,6 +15,8 @@ SHARED_PER_MULTIPROCESSOR = 164 << 10
 SHARED_RESERVED = 1 << 10
 SHARED_DEFAULT = 48 << 10
 SHARED_OPT_IN = SHARED_PER_MULTIPROCESSOR - SHARED_RESERVED
+PERSISTING_L2_BYTES = 30 << 20
+STACK_BYTES = 512 << 10
 THREADS_PER_BLOCK = 1024
 BLOCK_LIMITS = (1024, 1024, 64)
 GRID_LIMITS = (2**31 - 1, 65535, 65535)
@@ -40,9 +42,15 @@ PROPERTIES: tuple[tuple[str | None, str | None, int], ...] = (
     ("sharedMemPerMultiprocessor", "MaxSharedMemoryPerMultiprocessor", SHARED_PER_MULTIPROCESSOR),
     ("reservedSharedMemPerBlock", "ReservedSharedMemoryPerBlock", SHARED_RESERVED),
     ("l2CacheSize", "L2CacheSize", 40 << 20),
+    ("persistingL2CacheMaxSize", "MaxPersistingL2CacheSize", PERSISTING_L2_BYTES),
+    ("accessPolicyMaxWindowSize", "MaxAccessPolicyWindowSize", 128 << 20),
+    ("globalL1CacheSupported", "GlobalL1CacheSupported", 1),
+    ("localL1CacheSupported", "LocalL1CacheSupported", 1),
     ("memoryBusWidth", "GlobalMemoryBusWidth", 5120),
     ("memPitch", "MaxPitch", 2**31 - 1),
     ("textureAlignment", "TextureAlignment", 512),
+    ("texturePitchAlignment", "TexturePitchAlignment", 32),
+    ("surfaceAlignment", "SurfaceAlignment", 512),
     ("asyncEngineCount", "AsyncEngineCount", 3),
     (None, "ClockRate", 1_410_000),
     (None, "MemoryClockRate", 1_215_000),
@@ -53,6 +61,8 @@ PROPERTIES: tuple[tuple[str | None, str | None, int], ...] = (
     ("unifiedAddressing", "UnifiedAddressing", 1),
     ("canMapHostMemory", "CanMapHostMemory", 1),
     ("hostRegisterSupported", "HostRegisterSupported", 1),
+    ("hostRegisterReadOnlySupported", "HostRegisterReadOnlySupported", 1),
+    ("canUseHostPointerForRegisteredMem", "CanUseHostPointerForRegisteredMem", 1),
     ("managedMemory", "ManagedMemory", 1),
     ("concurrentManagedAccess", "ConcurrentManagedAccess", 1),
     ("memoryPoolsSupported", "MemoryPoolsSupported", 1),

@@ -117,7 +117,7 @@ _SIGNATURES = {
     "sim_initialize": (None, U64, c.c_char_p),
     "sim_copy": (None, c.c_void_p, c.c_void_p, U64, U32),
     "sim_fill": (None, U64, c.c_uint8, U64, U32),
-    "sim_check_free": (None, U64),
+    "sim_check_whole": (None, U64, c.c_bool),
     "sim_guard_host_memory": (None,),
     "sim_catch_host_faults": (None,),
     "sim_heap_block_size": (U64, U64),

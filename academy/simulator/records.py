@@ -161,7 +161,7 @@ class Sample:
 class Operation:
     """Work put on a stream. `after` indexes the earlier operations that it directly waits for."""
 
-    kind: Literal["kernel", "copy", "memset", "free", "host"]
+    kind: Literal["kernel", "copy", "memset", "allocation", "free", "host", "event"]
     name: str
     stream: int
     after: tuple[int, ...]

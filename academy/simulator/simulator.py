@@ -20,6 +20,7 @@ from academy.simulator.diagnosis.control import unsupported
 from academy.simulator.native import CallHandler, EventHandler, core, libc
 from academy.simulator.records import Dim3, Finding, Launch, Limits, Operation, Report, Sample, Site
 from academy.simulator.runtime import Runtime, dispatch
+from academy.simulator.runtime.captures import abandon_captures
 from academy.simulator.runtime.copies import UNWRITTEN
 from academy.simulator.runtime.execution import on_event
 from academy.simulator.runtime.state import CudaError, Observers
@@ -124,6 +125,7 @@ class Simulator:
 
     def synchronize(self, stream: int | None = None) -> None:
         runtime = self._runtime
+        abandon_captures(runtime)
         with suppress(CudaError):  # What a kernel died of is a finding already.
             runtime.wait(
                 None if stream is None else runtime.timeline.position(runtime.stream(stream))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Work:
-    kind: Literal["kernel", "copy", "memset", "free", "host"]
+    kind: Literal["kernel", "copy", "memset", "allocation", "free", "host", "event"]
     name: str
     stack: Stack
     #: Called with the handle of the stream that it runs on.
@@ -32,6 +32,9 @@ class Work:
     by_user: bool = True
     bytes_to_device: int = 0
     bytes_to_host: int = 0
+    #: For a graph's node that records, or waits for, an event outside the graph.
+    records: "Event | None" = None
+    awaits: "Event | None" = None
 
 
 @dataclass(eq=False)
@@ -64,6 +67,13 @@ class Stream:
     #: Whether it and the default stream wait for each other.
     blocking: bool
     point: Point = Point()
+    priority: int = 0
+
+
+@dataclass(eq=False)
+class Event:
+    timed: bool
+    point: Point | None = None
 
 
 class Timeline:
@@ -103,7 +113,11 @@ class Timeline:
             point = start
             for node in after:
                 point = point.joined(finished[node])
+            if work.awaits and work.awaits.point and not work.awaits.point.graph:
+                point = point.joined(work.awaits.point)
             finished.append(self._run(work, stream.handle, point))
+            if work.records:
+                work.records.point = finished[-1]
             end = end.joined(finished[-1])
         stream.point = end
 

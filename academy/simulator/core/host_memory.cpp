@@ -145,10 +145,12 @@ SIM_API void sim_fill(u64 to, u8 byte, u64 size, u32 flags) try {
   report(*machine, {EventKind::kExhausted, {}, {}, {}, {}});
 }
 
-// Freeing in stream order is, to work on other streams, like writing all of it.
-SIM_API void sim_check_free(u64 base) {
+// Allocating or freeing in stream order is, to work on other streams, like writing all of it.
+SIM_API void sim_check_whole(u64 base, bool remember) try {
   Region& region = machine->regions.at(base);
-  check_bulk(*machine, region, 0, region.size, kWrite, false);
+  if (machine->checked) check_bulk(*machine, region, 0, region.size, kWrite, remember);
+} catch (const std::bad_alloc&) {
+  report(*machine, {EventKind::kExhausted, {}, {}, {}, {}});
 }
 
 }  // namespace sim

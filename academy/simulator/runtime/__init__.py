@@ -1,10 +1,20 @@
 """The stand-in for the CUDA runtime. One module for each family of calls."""
 
-from academy.simulator.runtime import copies, devices, graphs, kernels, memory, streams
+from academy.simulator.runtime import (
+    captures,
+    copies,
+    devices,
+    graphs,
+    hints,
+    kernels,
+    memory,
+    pools,
+    streams,
+)
 from academy.simulator.runtime.state import Runtime
 from academy.simulator.runtime.table import CALLS, dispatch
 
 #: Importing a family enters its calls in the table.
-FAMILIES = (devices, memory, copies, kernels, streams, graphs)
+FAMILIES = (devices, memory, pools, hints, copies, kernels, streams, captures, graphs)
 
 __all__ = ["CALLS", "FAMILIES", "Runtime", "dispatch"]

@@ -4,17 +4,43 @@ from functools import cache
 
 from academy.simulator import card
 from academy.simulator.allocations import Kind
+from academy.simulator.diagnosis.scene import make_finding
 from academy.simulator.program import Module
-from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
+from academy.simulator.runtime.captures import (
+    NOTHING_TO_WAIT_FOR,
+    check_capture_mode,
+    close_capture,
+    invalidate,
+)
+from academy.simulator.runtime.state import (
+    Capture,
+    CudaError,
+    Runtime,
+    Settings,
+    check_enumerator,
+    check_flags,
+    check_pointer,
+    put,
+    put_int,
+    require,
+)
 from academy.simulator.runtime.table import Int32, call
 from academy.simulator.toolkit import enumerators, error_text
 from academy.toolchain import find_compiler
 
+#: Of the device's flags: all of them, those that choose how the host waits, and cudaDeviceMapHost.
+_DEVICE_FLAGS, _SCHEDULE_FLAGS, _MAP_HOST = 0xFF, 0x7, 0x8
+_GREATEST_LIMITS = {
+    "cudaLimitStackSize": card.STACK_BYTES,
+    "cudaLimitMaxL2FetchGranularity": 128,
+    "cudaLimitPersistingL2CacheSize": card.PERSISTING_L2_BYTES,
+}
 
-def check_device(device: int) -> None:
+
+def check_device(device: int, error: str = "InvalidDevice") -> None:
     if device != 0:
         advice = "Ask cudaGetDeviceCount how many there are. The simulator has one."
-        raise CudaError("InvalidDevice", f"there is no device {device}", advice)
+        raise CudaError(error, f"there is no device {device}", advice)
 
 
 @call("cudaGetDeviceCount", survives_fault=True)
@@ -22,7 +48,7 @@ def count_devices(runtime: Runtime, out: int) -> None:
     put_int(out, 1)
 
 
-@call("cudaGetDevice cudaGetDeviceFlags cudaDeviceGetCacheConfig", survives_fault=True)
+@call("cudaGetDevice", survives_fault=True)
 def current_device(runtime: Runtime, out: int) -> None:
     put_int(out, 0)
 
@@ -35,6 +61,7 @@ def set_device(runtime: Runtime, device: Int32) -> None:
 @call("cudaGetDeviceProperties")
 def describe_device(runtime: Runtime, out: int, device: Int32) -> None:
     """The stand-in has filled the struct in."""
+    check_pointer(out)
     check_device(device)
 
 
@@ -66,37 +93,84 @@ def version(runtime: Runtime, out: int) -> None:
     put_int(out, 1000 * major + 10 * minor)
 
 
-@call("cudaSetDeviceFlags cudaDeviceSetCacheConfig cudaDeviceSetSharedMemConfig")
+@call("cudaDeviceSetSharedMemConfig")
 @call("cudaProfilerStart cudaProfilerStop cudaCtxResetPersistingL2Cache")
 def preference(runtime: Runtime) -> None:
     """These change speed alone."""
 
 
+@call("cudaSetDeviceFlags")
+def set_flags(runtime: Runtime, flags: Int32) -> None:
+    check_flags(flags, _DEVICE_FLAGS)
+    one_schedule = (flags & _SCHEDULE_FLAGS).bit_count() <= 1
+    require(one_schedule, "it has several cudaDeviceSchedule flags", "Choose one.")
+    runtime.settings.flags = flags | _MAP_HOST
+
+
+@call("cudaGetDeviceFlags", survives_fault=True)
+def get_flags(runtime: Runtime, out: int) -> None:
+    put_int(out, runtime.settings.flags)
+
+
+@call("cudaDeviceSetCacheConfig")
+def set_cache_config(runtime: Runtime, config: Int32) -> None:
+    check_capture_mode(runtime)
+    check_enumerator(config, "cudaFuncCachePrefer")
+    runtime.settings.cache_config = config
+
+
+@call("cudaDeviceGetCacheConfig", survives_fault=True)
+def get_cache_config(runtime: Runtime, out: int) -> None:
+    put_int(out, runtime.settings.cache_config)
+
+
 @call("cudaDeviceSetLimit")
 def set_limit(runtime: Runtime, limit: Int32, value: int) -> None:
-    runtime.device_limits[limit] = value
+    check_capture_mode(runtime)
+    check_enumerator(limit, "cudaLimit")
+    for name, greatest in _GREATEST_LIMITS.items():
+        if limit == enumerators()[name]:
+            require(value <= greatest, f"an A100 allows {name} to be {greatest:,} at most")
+    runtime.settings.limits[limit] = value
 
 
 @call("cudaDeviceGetLimit")
 def get_limit(runtime: Runtime, out: int, limit: Int32) -> None:
-    put(out, runtime.device_limits.get(limit, 0))
+    check_enumerator(limit, "cudaLimit")
+    put(out, runtime.settings.limits[limit])
 
 
 @call("cudaDeviceSynchronize")
 def synchronize(runtime: Runtime) -> None:
+    if captures := runtime.captures:
+        reason = "it is not allowed during {capture}"
+        raise invalidate(runtime, captures, "StreamCaptureUnsupported", reason, NOTHING_TO_WAIT_FOR)
     runtime.synchronize()
 
 
 @call("cudaDeviceReset", survives_fault=True)
 def reset(runtime: Runtime) -> None:
-    runtime.fault, runtime.fault_seen = None, False
+    # Only what the simulator's caller uploads has a shape.
+    if any(each.shape and each.kind is Kind.DEVICE for each in runtime.allocations.live()):
+        message = "`cudaDeviceReset` destroys the arrays and the stream that the caller passed."
+        advice = "Remove it. Free your own memory with cudaFree."
+        site = runtime.scene.host().site("makes the call here")
+        runtime.ledger.add(make_finding("api-misuse", message, advice, site))
+        return
+    runtime.fault, runtime.fault_seen, runtime.settings = None, False, Settings()
+    for capture in list(runtime.captures):
+        close_capture(runtime, capture)
     runtime.synchronize()
     for allocation in runtime.allocations.live():
         if allocation.stack or allocation.kind is Kind.HEAP:
             runtime.allocations.free(allocation)
-    for module in runtime.handles.values():
-        if isinstance(module, Module):
-            module.reset_variables()
+    runtime.heap_bytes = 0
+    # Streams, events, executable graphs and memory pools end with the device's context.
+    for handle, target in list(runtime.handles.items()):
+        if isinstance(target, Module):
+            target.reset_variables()
+        elif not isinstance(target, Capture):
+            del runtime.handles[handle]
 
 
 @call("cudaPeekAtLastError", survives_fault=True)

@@ -1,65 +1,54 @@
-"""Capturing streams into graphs, and replaying them."""
+"""Replaying captured graphs."""
 
 import ctypes
 from dataclasses import dataclass
 
-from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
+from academy.simulator.runtime.captures import check_capture_mode, invalidate, uncaptured_stream
+from academy.simulator.runtime.state import (
+    Capture,
+    CudaError,
+    Runtime,
+    check_flags,
+    check_pointer,
+    put,
+    put_int,
+    require,
+)
 from academy.simulator.runtime.table import call
-from academy.simulator.timeline import Graph, Point, Stream
 
-
-@dataclass(eq=False, kw_only=True)
-class Capture(Graph):
-    #: The stream that began it, and where each stream stood then.
-    origin: Stream
-    before: dict[Stream, Point]
+#: cudaGraphInstantiateFlag…
+_AUTO_FREE, _DEVICE_LAUNCH, _NODE_PRIORITY = 1, 4, 8
+#: cudaGraphExecUpdate…
+_UPDATED, _TOPOLOGY_CHANGED = 0, 2
 
 
 @dataclass
 class Executable:
-    graph: Graph
+    graph: Capture
+    auto_free: bool
+    launched: bool = False
 
 
-def _streams(runtime: Runtime) -> list[Stream]:
-    return [each for each in runtime.handles.values() if isinstance(each, Stream)]
+def _graph(runtime: Runtime, handle: int) -> Capture:
+    graph = runtime.handles.get(handle)
+    if not isinstance(graph, Capture):
+        advice = "A capture that fails gives no graph. Check what cudaStreamEndCapture returns."
+        raise CudaError("InvalidValue", "that is not a live graph", advice)
+    return graph
 
 
-@call("cudaStreamBeginCapture")
-def begin_capture(runtime: Runtime, handle: int) -> None:
-    stream = runtime.stream(handle)
-    if stream is runtime.timeline.default:
-        advice = "Capture a stream from cudaStreamCreate, and launch into that."
-        raise CudaError("StreamCaptureUnsupported", "the default stream cannot be captured", advice)
-    if stream.point.graph:
-        raise CudaError("IllegalState", "the stream is being captured already")
-    capture = Capture(origin=stream, before={each: each.point for each in _streams(runtime)})
-    stream.point = Point(stream.point.done, graph=capture)
-
-
-@call("cudaStreamEndCapture")
-def end_capture(runtime: Runtime, handle: int, out: int) -> None:
-    stream = runtime.stream(handle)
-    capture, awaited = stream.point.graph, set(stream.point.latest)
-    if not isinstance(capture, Capture) or capture.origin is not stream:
-        raise CudaError("IllegalState", "no capture began on this stream")
-    for each in _streams(runtime):
-        if each.point.graph is capture:
-            each.point = capture.before.get(each, Point())
-    awaited = awaited.union(*(after for _, after in capture.nodes))
-    if len(awaited) < len(capture.nodes):
-        advice = "Make this stream wait for an event from each stream that joined the capture."
-        raise CudaError("StreamCaptureUnjoined", "another stream's work was never joined", advice)
-    put(out, runtime.new_handle(capture))
-
-
-@call("cudaStreamIsCapturing")
-def is_capturing(runtime: Runtime, handle: int, out: int) -> None:
-    put_int(out, runtime.stream(handle).point.graph is not None)
+def _executable(runtime: Runtime, handle: int) -> Executable:
+    executable = runtime.handles.get(handle)
+    if not isinstance(executable, Executable):
+        advice = "Check what cudaGraphInstantiate returns, and destroy it after its last use."
+        raise CudaError("InvalidValue", "that is not a live executable graph", advice)
+    return executable
 
 
 @call("cudaGraphGetNodes")
 def list_nodes(runtime: Runtime, graph: int, out: int, count: int) -> None:
-    nodes = runtime.lookup(graph, Graph).nodes
+    nodes = _graph(runtime, graph).nodes
+    check_pointer(count)
     if out:
         nodes = nodes[: ctypes.c_uint64.from_address(count).value]
         for i, node in enumerate(nodes):
@@ -68,38 +57,62 @@ def list_nodes(runtime: Runtime, graph: int, out: int, count: int) -> None:
 
 
 @call("cudaGraphInstantiate cudaGraphInstantiateWithFlags")
-def instantiate(runtime: Runtime, out: int, graph: int) -> None:
-    put(out, runtime.new_handle(Executable(runtime.lookup(graph, Graph))))
+def instantiate(runtime: Runtime, out: int, handle: int, flags: int) -> None:
+    graph = _graph(runtime, handle)
+    check_flags(flags, _AUTO_FREE | _DEVICE_LAUNCH | _NODE_PRIORITY)
+    if graph in runtime.captures:
+        reason, advice = "{capture} has not ended", "Call cudaStreamEndCapture first."
+        raise invalidate(runtime, [graph], "StreamCaptureUnsupported", reason, advice)
+    check_capture_mode(runtime)
+    if graph.allocations and any(
+        isinstance(each, Executable) and each.graph is graph for each in runtime.handles.values()
+    ):
+        reason = "a graph that allocates memory can have one executable graph at a time"
+        raise CudaError("NotSupported", reason, "Destroy the other one first.")
+    put(out, runtime.new_handle(Executable(graph, bool(flags & _AUTO_FREE))))
 
 
 @call("cudaGraphExecUpdate")
 def update(runtime: Runtime, handle: int, graph: int, outcome: int) -> None:
-    executable, fresh = runtime.lookup(handle, Executable), runtime.lookup(graph, Graph)
+    executable, fresh = _executable(runtime, handle), _graph(runtime, graph)
     old, new = ([(work.kind, after) for work, after in g.nodes] for g in (executable.graph, fresh))
-    put_int(outcome, 0 if old == new else 2)  # cudaGraphExecUpdateErrorTopologyChanged
+    if outcome:
+        put_int(outcome, _UPDATED if old == new else _TOPOLOGY_CHANGED)
     if old != new:
         raise CudaError("GraphExecUpdateFailure")
-    executable.graph = fresh
+    executable.graph, executable.launched = fresh, False
 
 
 @call("cudaGraphUpload")
-def upload(runtime: Runtime, handle: int) -> None:
-    runtime.lookup(handle, Executable)
+def upload(runtime: Runtime, handle: int, stream: int) -> None:
+    _executable(runtime, handle)
+    uncaptured_stream(runtime, stream)
 
 
 @call("cudaGraphLaunch")
-def replay(runtime: Runtime, handle: int, stream: int) -> None:
+def replay(runtime: Runtime, handle: int, stream_handle: int) -> None:
+    executable = _executable(runtime, handle)
+    advice = "Launch the graph after cudaStreamEndCapture, or capture its kernels again here."
+    stream = uncaptured_stream(runtime, stream_handle, advice)
+    if executable.launched and not executable.auto_free:
+        require(
+            all(each.freed_at is not None for each in executable.graph.allocations),
+            "memory that the graph allocated in its last launch has not been freed",
+            "Call cudaFreeAsync inside the capture, or between launches.",
+        )
+    executable.launched = True
     runtime.calls["graph_launches"] += 1
-    runtime.timeline.replay(runtime.stream(stream), runtime.lookup(handle, Executable).graph)
+    runtime.timeline.replay(stream, executable.graph)
 
 
 @call("cudaGraphDestroy")
 def destroy_graph(runtime: Runtime, handle: int) -> None:
-    runtime.lookup(handle, Graph)
+    _graph(runtime, handle)
     del runtime.handles[handle]
 
 
 @call("cudaGraphExecDestroy")
 def destroy_executable(runtime: Runtime, handle: int) -> None:
-    runtime.lookup(handle, Executable)
+    _executable(runtime, handle)
+    check_capture_mode(runtime)
     del runtime.handles[handle]

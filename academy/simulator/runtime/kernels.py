@@ -12,8 +12,17 @@ from academy.simulator.native import host_stack, library_of
 from academy.simulator.program import Kernel, Module
 from academy.simulator.ptx.syntax import UnsupportedError
 from academy.simulator.records import Dim3
+from academy.simulator.runtime.captures import capturable_stream, invalidating
 from academy.simulator.runtime.execution import execute
-from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
+from academy.simulator.runtime.state import (
+    CudaError,
+    Runtime,
+    check_enumerator,
+    check_pointer,
+    put,
+    put_int,
+    require,
+)
 from academy.simulator.runtime.table import Int32, call
 from academy.simulator.timeline import Work
 from academy.simulator.toolkit import enumerators
@@ -110,7 +119,8 @@ def _dim3(xy: int, z: int) -> Dim3:
 
 def _kernel(runtime: Runtime, stub: int) -> Kernel:
     if stub not in runtime.kernels:
-        raise CudaError("InvalidDeviceFunction", "that is not a `__global__` function")
+        name = "InvalidResourceHandle" if stub else "InvalidDeviceFunction"
+        raise CudaError(name, "that is not a `__global__` function")
     return runtime.kernels[stub]
 
 
@@ -195,8 +205,9 @@ def _launch(
     *,
     cooperative: bool,
 ) -> None:
-    kernel, stream = _kernel(runtime, stub), runtime.stream(handle)
-    _check_shape(kernel, grid, block, shared)
+    kernel, stream = _kernel(runtime, stub), capturable_stream(runtime, handle)
+    with invalidating(stream):
+        _check_shape(kernel, grid, block, shared)
     if cooperative:
         fit = card.MULTIPROCESSORS * _blocks_that_fit(kernel, math.prod(block), shared)
         if math.prod(grid) > fit:
@@ -261,6 +272,9 @@ def launch_configured(runtime: Runtime, configuration: int, stub: int, arguments
 @call("cudaFuncSetAttribute")
 def set_attribute(runtime: Runtime, stub: int, attribute: Int32, value: Int32) -> None:
     kernel = _kernel(runtime, stub)
+    check_enumerator(attribute, "cudaFuncAttribute")
+    if attribute == enumerators()["cudaFuncAttributePreferredSharedMemoryCarveout"]:
+        require(-1 <= value <= 100, f"the carveout is a percentage, not {value:,}")
     if attribute != _MAX_DYNAMIC_SHARED:
         return
     if not 0 <= value <= card.SHARED_OPT_IN - kernel.static_shared_bytes:
@@ -269,13 +283,20 @@ def set_attribute(runtime: Runtime, stub: int, attribute: Int32, value: Int32) -
     kernel.dynamic_shared_limit = value
 
 
-@call("cudaFuncSetCacheConfig cudaFuncSetSharedMemConfig")
+@call("cudaFuncSetCacheConfig")
+def set_cache_config(runtime: Runtime, stub: int, config: Int32) -> None:
+    _kernel(runtime, stub)
+    check_enumerator(config, "cudaFuncCachePrefer")
+
+
+@call("cudaFuncSetSharedMemConfig")
 def set_preference(runtime: Runtime, stub: int) -> None:
     _kernel(runtime, stub)
 
 
 @call("cudaFuncGetAttributes")
 def describe_kernel(runtime: Runtime, out: int, stub: int) -> None:
+    check_pointer(out)
     kernel = _kernel(runtime, stub)
     needs = kernel.resources
     threads = min(
@@ -291,4 +312,5 @@ def describe_kernel(runtime: Runtime, out: int, stub: int) -> None:
 @call("cudaOccupancyMaxActiveBlocksPerMultiprocessor")
 @call("cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
 def resident_blocks(runtime: Runtime, out: int, stub: int, threads: Int32, shared: int) -> None:
+    require(threads > 0, f"a block cannot have {threads} threads")
     put_int(out, _blocks_that_fit(_kernel(runtime, stub), threads, shared))

@@ -8,23 +8,35 @@ from academy.simulator.allocations import Allocation, Kind
 from academy.simulator.diagnosis.control import unsupported
 from academy.simulator.layout import round_up
 from academy.simulator.native import core, host_stack
-from academy.simulator.runtime.state import CudaError, Runtime, put
-from academy.simulator.runtime.table import call
-from academy.simulator.timeline import Work
+from academy.simulator.runtime.captures import check_capture_mode
+from academy.simulator.runtime.state import (
+    CudaError,
+    Runtime,
+    check_flags,
+    check_pointer,
+    put,
+    require,
+)
+from academy.simulator.runtime.table import Int32, call
+from academy.simulator.sources import Stack
 
 _PITCH = 512
 #: As cudaMemoryType numbers them.
 _MEMORY_TYPES = {Kind.PINNED: 1, Kind.REGISTERED: 1, Kind.MANAGED: 3}
+#: Every flag of cudaHostAlloc and of cudaHostRegister; cudaMemAttachGlobal and cudaMemAttachHost.
+_PINNED_FLAGS, _REGISTER_FLAGS, _MANAGED_FLAGS = 0x7, 0xF, (1, 2)
+_OUTSIDE_THE_CAPTURE = (
+    "Allocate before cudaStreamBeginCapture and free after the graph's last launch, or use "
+    "cudaMallocAsync and cudaFreeAsync on the captured stream."
+)
 
 
-def _allocate(runtime: Runtime, size: int, kind: Kind, at: int = 0) -> int:
+def _allocate(runtime: Runtime, size: int, kind: Kind, at: int = 0) -> Allocation:
     if size > card.MEMORY_BYTES:
         reason = f"{size:,} bytes do not fit the {card.MEMORY_BYTES >> 30} GB of an A100"
         raise CudaError(
             "MemoryAllocation", reason, "Check the size for overflow or a negative factor."
         )
-    if size == 0:
-        return 0
     allocations, limit = runtime.allocations, runtime.limits.device_bytes
     fits = allocations.live_bytes + size <= limit
     allocation = allocations.allocate(size, kind, host_stack(), at) if fits else None
@@ -38,44 +50,69 @@ def _allocate(runtime: Runtime, size: int, kind: Kind, at: int = 0) -> int:
     calls = runtime.calls
     calls.update(allocations=1, host_visible_allocations=kind.host_visible, live_bytes=size)
     calls["peak_bytes"] = max(calls["peak_bytes"], calls["live_bytes"])
-    return allocation.address
+    return allocation
 
 
-@call("cudaMalloc cudaMallocAsync cudaMallocFromPoolAsync")
+def reserve(
+    runtime: Runtime, out: int, size: int, kind: Kind, *, captured: bool = False
+) -> Allocation | None:
+    """Stores its address at `out`, or a null pointer if it is empty or fails."""
+    put(out, 0)
+    if size == 0:
+        return None
+    if not captured:
+        check_capture_mode(runtime, _OUTSIDE_THE_CAPTURE)
+    allocation = _allocate(runtime, size, kind)
+    put(out, allocation.address)
+    return allocation
+
+
+@call("cudaMalloc")
 def allocate(runtime: Runtime, out: int, size: int) -> None:
-    put(out, _allocate(runtime, size, Kind.DEVICE))
+    reserve(runtime, out, size, Kind.DEVICE)
 
 
 @call("cudaMallocManaged")
-def allocate_managed(runtime: Runtime, out: int, size: int) -> None:
-    put(out, _allocate(runtime, size, Kind.MANAGED))
+def allocate_managed(runtime: Runtime, out: int, size: int, flags: Int32) -> None:
+    require(
+        flags in _MANAGED_FLAGS, f"{flags} is not one of its flags", "Pass cudaMemAttachGlobal."
+    )
+    reserve(runtime, out, size, Kind.MANAGED)
 
 
-@call("cudaMallocHost cudaHostAlloc")
+@call("cudaMallocHost")
 def allocate_pinned(runtime: Runtime, out: int, size: int) -> None:
-    put(out, _allocate(runtime, size, Kind.PINNED))
+    reserve(runtime, out, size, Kind.PINNED)
+
+
+@call("cudaHostAlloc")
+def allocate_pinned_with_flags(runtime: Runtime, out: int, size: int, flags: Int32) -> None:
+    check_flags(flags, _PINNED_FLAGS)
+    allocate_pinned(runtime, out, size)
 
 
 @call("cudaMallocPitch")
 def allocate_rows(runtime: Runtime, out: int, out_pitch: int, width: int, height: int) -> None:
-    pitch = round_up(width, _PITCH)
-    address = _allocate(runtime, pitch * height, Kind.DEVICE)
-    if allocation := runtime.allocations.find(address):
-        allocation.pitch, allocation.width = pitch, width
-    put(out, address)
+    pitch = round_up(width, _PITCH) if height else 0
     put(out_pitch, pitch)
+    if allocation := reserve(runtime, out, pitch * height, Kind.DEVICE):
+        allocation.pitch, allocation.width = pitch, width
 
 
 @call("cudaHostRegister")
-def register(runtime: Runtime, address: int, size: int) -> None:
-    if runtime.allocations.find(address):
-        raise CudaError("HostMemoryAlreadyRegistered", "that memory is pinned already")
-    if not address or not size:
-        raise CudaError("InvalidValue", "the range is empty")
+def register(runtime: Runtime, address: int, size: int, flags: Int32) -> None:
+    check_capture_mode(runtime)
+    check_flags(flags, _REGISTER_FLAGS)
+    require(bool(address and size), "the range is empty")
+    if runtime.allocations.overlaps_registered(address, size):
+        advice = "Register each range once, or call cudaHostUnregister first."
+        raise CudaError("HostMemoryAlreadyRegistered", "that memory is pinned already", advice)
+    reason = "that memory came from the CUDA runtime"
+    require(not runtime.allocations.find(address), reason, "Register only ordinary host memory.")
     _allocate(runtime, size, Kind.REGISTERED, address)
 
 
-def _owned(runtime: Runtime, address: int, *kinds: Kind) -> Allocation:
+def owned(runtime: Runtime, address: int, *kinds: Kind) -> Allocation:
     allocation = runtime.allocations.find(address)
     advice = (
         "Free each allocation once, by the pointer and with the partner of the call that made it."
@@ -94,56 +131,56 @@ def _owned(runtime: Runtime, address: int, *kinds: Kind) -> Allocation:
     return allocation
 
 
-def _free(runtime: Runtime, allocation: Allocation) -> None:
-    runtime.allocations.free(allocation, host_stack())
+def release(runtime: Runtime, allocation: Allocation, stack: Stack) -> None:
+    runtime.allocations.free(allocation, stack)
     runtime.calls.update(frees=1, live_bytes=-allocation.size)
 
 
-def _wait_and_free(runtime: Runtime, address: int, *kinds: Kind) -> None:
-    if address:
-        allocation = _owned(runtime, address, *kinds)
+def _free(runtime: Runtime, address: int, *kinds: Kind) -> None:
+    check_capture_mode(runtime, _OUTSIDE_THE_CAPTURE)
+    if not address:
+        return
+    allocation = owned(runtime, address, *kinds)
+    if allocation.pooled:
+        # For memory from cudaMallocAsync, cudaFree waits for nothing.
+        runtime.timeline.guard_host(watch=False)
+        core().sim_check_whole(address, False)
+    else:
         runtime.synchronize()
-        _free(runtime, allocation)
+    release(runtime, allocation, host_stack())
 
 
 @call("cudaFree")
 def free(runtime: Runtime, address: int) -> None:
-    _wait_and_free(runtime, address, Kind.DEVICE, Kind.MANAGED)
+    _free(runtime, address, Kind.DEVICE, Kind.MANAGED)
 
 
 @call("cudaFreeHost")
 def free_pinned(runtime: Runtime, address: int) -> None:
-    _wait_and_free(runtime, address, Kind.PINNED)
+    _free(runtime, address, Kind.PINNED)
 
 
 @call("cudaHostUnregister")
 def unregister(runtime: Runtime, address: int) -> None:
-    _wait_and_free(runtime, address, Kind.REGISTERED)
-
-
-@call("cudaFreeAsync")
-def free_in_order(runtime: Runtime, address: int, handle: int) -> None:
-    stream = runtime.stream(handle)
-    # A graph keeps its memory for every replay.
-    if address and not stream.point.graph:
-        allocation = _owned(runtime, address, Kind.DEVICE)
-        work = Work("free", "cudaFreeAsync", host_stack(), lambda _: core().sim_check_free(address))
-        runtime.timeline.submit(stream, work)
-        _free(runtime, allocation)
+    require(address != 0, "the pointer is null")
+    if not runtime.allocations.find(address):
+        advice = "Pass the pointer that cudaHostRegister was given, once."
+        raise CudaError("HostMemoryNotRegistered", "that memory is not registered", advice)
+    _free(runtime, address, Kind.REGISTERED)
 
 
 @call("cudaHostGetDevicePointer")
-def device_pointer(runtime: Runtime, out: int, address: int) -> None:
+def device_pointer(runtime: Runtime, out: int, address: int, flags: Int32) -> None:
+    check_flags(flags, 0)
     allocation = runtime.allocations.find(address)
-    if allocation is None or not allocation.kind.host_visible:
-        raise CudaError(
-            "InvalidValue", "that memory is not pinned", "Allocate it with cudaHostAlloc."
-        )
+    pinned = allocation is not None and allocation.kind in (Kind.PINNED, Kind.REGISTERED)
+    require(pinned, "that memory is not pinned", "Allocate it with cudaHostAlloc.")
     put(out, address)
 
 
 @call("cudaPointerGetAttributes")
 def describe_pointer(runtime: Runtime, out: int, address: int) -> None:
+    check_pointer(out)
     allocation = runtime.allocations.find(address)
     fields = 0, -2, 0, address
     if allocation and allocation.freed_at is None:
@@ -154,16 +191,7 @@ def describe_pointer(runtime: Runtime, out: int, address: int) -> None:
 
 @call("cudaMemGetInfo")
 def memory_left(runtime: Runtime, left: int, total: int) -> None:
-    put(left, runtime.limits.device_bytes - runtime.allocations.live_bytes)
-    put(total, card.MEMORY_BYTES)
-
-
-@call("cudaMemPrefetchAsync cudaMemAdvise cudaStreamAttachMemAsync")
-@call("cudaMemPoolSetAttribute cudaMemPoolTrimTo cudaMemPoolDestroy")
-def placement_hint(runtime: Runtime) -> None:
-    """These change speed alone."""
-
-
-@call("cudaDeviceGetDefaultMemPool cudaDeviceGetMemPool cudaMemPoolCreate")
-def memory_pool(runtime: Runtime, out: int) -> None:
-    put(out, runtime.new_handle(None))
+    if left:
+        put(left, runtime.limits.device_bytes - runtime.allocations.live_bytes)
+    if total:
+        put(total, card.MEMORY_BYTES)

@@ -107,7 +107,7 @@ def _assert(runtime: Runtime, event: Event) -> int:
 
 def _malloc(runtime: Runtime, event: Event) -> int:
     size = event.values[0]
-    fits = 0 < size <= runtime.device_limits[_HEAP_LIMIT] - runtime.heap_bytes
+    fits = 0 < size <= runtime.settings.limits[_HEAP_LIMIT] - runtime.heap_bytes
     allocation = runtime.allocations.allocate(size, Kind.HEAP) if fits else None
     runtime.heap_bytes += size if allocation else 0
     return allocation.address if allocation else 0

@@ -7,18 +7,20 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
-from academy.simulator.allocations import Allocations
+from academy.simulator.allocations import Allocation, Allocations
 from academy.simulator.diagnosis.ledger import Ledger
 from academy.simulator.diagnosis.scene import Scene
 from academy.simulator.native import write_stream
 from academy.simulator.program import Kernel, Module, Program
-from academy.simulator.records import Dim3, Finding, Launch, Limits, Sample
+from academy.simulator.records import Dim3, Finding, Launch, Limits, Sample, Site
 from academy.simulator.sampling import Sampling
-from academy.simulator.sources import Sources
-from academy.simulator.timeline import Point, Stream, Timeline, Work
+from academy.simulator.sources import Sources, Stack
+from academy.simulator.timeline import Graph, Point, Stream, Timeline, Work
+from academy.simulator.toolkit import enumerators
 
 T = TypeVar("T")
 _LEGACY, _PER_THREAD = 1, 2
@@ -28,10 +30,36 @@ class CudaError(Exception):
     """A runtime call fails. With a reason, that is a finding too."""
 
     def __init__(
-        self, name: str, reason: str = "", advice: str = "", kind: str = "api-misuse"
+        self,
+        name: str,
+        reason: str = "",
+        advice: str = "",
+        kind: str = "api-misuse",
+        related: Site | None = None,
     ) -> None:
         super().__init__(name)
         self.name, self.reason, self.advice, self.kind = f"cudaError{name}", reason, advice, kind
+        self.related = related
+
+
+class CaptureMode(IntEnum):
+    GLOBAL, THREAD_LOCAL, RELAXED = 0, 1, 2
+
+
+@dataclass(eq=False, kw_only=True)
+class Capture(Graph):
+    """A graph, and how it is or was captured."""
+
+    origin: Stream
+    mode: int
+    #: The host thread and the call that began it.
+    thread: int
+    stack: Stack
+    #: The streams that have joined it, and where each stood before.
+    members: dict[Stream, Point]
+    handle: int = 0
+    invalidated: bool = False
+    allocations: list[Allocation] = field(default_factory=list)
 
 
 @dataclass
@@ -39,6 +67,21 @@ class HostThread:
     last_error: int = 0
     #: What `<<<…>>>` has asked for, until the kernel's stub picks it up.
     configurations: list[tuple[int, ...]] = field(default_factory=list)
+    capture_mode: int = CaptureMode.GLOBAL
+    #: Its cudaStreamPerThread, once it has used that.
+    stream: Stream | None = None
+
+
+@dataclass
+class Settings:
+    """What a program can set on the device, with the values that it starts with."""
+
+    #: cudaDeviceMapHost and cudaDeviceLmemResizeToMax.
+    flags: int = 0x18
+    cache_config: int = 0
+    #: By cudaLimit: the stack, printf's buffer, the heap, two limits of dynamic parallelism, the
+    #: L2 cache's fetch size and its persisting part.
+    limits: list[int] = field(default_factory=lambda: [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0])
 
 
 @dataclass(frozen=True)
@@ -64,7 +107,9 @@ class Runtime:
         self.kernels: dict[int, Kernel] = {}
         self.variables: dict[int, tuple[Module, str]] = {}
         self.handles: dict[int, object] = {}
-        self.device_limits = {0: 1024, 1: 1 << 20, 2: 8 << 20}
+        #: Those that have begun and not ended.
+        self.captures: list[Capture] = []
+        self.settings = Settings()
         self.heap_bytes = 0
         self.literals: dict[int, bytes] = {}
         #: Raised inside a callback, where it cannot travel; the simulator raises it again.
@@ -91,7 +136,7 @@ class Runtime:
 
     @property
     def thread(self) -> HostThread:
-        return self.threads[threading.get_ident()]
+        return self.threads[threading.get_native_id()]
 
     def halt(self, finding: Finding) -> None:
         """Reports why nothing more will be launched. What kernels printed may explain it."""
@@ -109,31 +154,31 @@ class Runtime:
         found = self.handles.get(handle)
         if not isinstance(found, kind):
             noun = kind.__name__.lower()
-            advice = f"Create the {noun} before using it, and destroy it afterwards."
+            advice = (
+                f"Create the {noun} before using it. Destroy it, or call cudaDeviceReset, only "
+                "after its last use."
+            )
             raise CudaError("InvalidResourceHandle", f"that is not a live {noun}", advice)
         return found
 
     def new_stream(self, *, blocking: bool) -> Stream:
         stream = Stream(0, blocking)
         stream.handle = self.new_handle(stream)
-        self.timeline.blocking += [stream] * blocking
+        if blocking:
+            self.timeline.blocking.append(stream)
         return stream
 
     def stream(self, handle: int) -> Stream:
         if handle in (0, _LEGACY):
             return self.timeline.default
-        if handle == _PER_THREAD and handle not in self.handles:
-            self.handles[handle] = self.new_stream(blocking=True)
+        if handle == _PER_THREAD:
+            thread = self.thread
+            thread.stream = thread.stream or self.new_stream(blocking=True)
+            return thread.stream
         return self.lookup(handle, Stream)
 
     def wait(self, point: Point | None = None) -> None:
         """The host waits. Only now does it see what kernels printed, or that one died."""
-        if point and point.graph:
-            advice = (
-                "Captured work does not run, so there is nothing to wait for. End the capture "
-                "first."
-            )
-            raise CudaError("StreamCaptureUnsupported", "the stream is being captured", advice)
         self.timeline.wait(point)
         self.flush_output()
         if self.fault:
@@ -151,14 +196,37 @@ class Runtime:
             self.unflushed.clear()
 
 
+def require(condition: bool, reason: str, advice: str = "") -> None:
+    if not condition:
+        raise CudaError("InvalidValue", reason, advice)
+
+
+def check_flags(flags: int, allowed: int) -> None:
+    reason = f"{flags:#x} is not a combination of its flags"
+    require(not flags & ~allowed, reason, "Pass the flags' names, and check the arguments' order.")
+
+
+def check_enumerator(value: int, prefix: str) -> None:
+    known = any(
+        number == value and name.startswith(prefix) for name, number in enumerators().items()
+    )
+    require(known, f"{value} is not one of the `{prefix}…` values", "Pass the value by its name.")
+
+
+def check_pointer(address: int) -> None:
+    require(address != 0, "the pointer for its result is null", "Pass a variable's address.")
+
+
 def put(address: int, value: float, kind: Any = ctypes.c_uint64) -> None:
     """Stores a result where the caller asked for it."""
-    if not address:
-        raise CudaError(
-            "InvalidValue", "the pointer for its result is null", "Pass a variable's address."
-        )
+    check_pointer(address)
     kind.from_address(address).value = value
 
 
 def put_int(address: int, value: int) -> None:
     put(address, value, ctypes.c_int32)
+
+
+def get_int(address: int) -> int:
+    require(address != 0, "an argument is a null pointer", "Pass a variable's address.")
+    return ctypes.c_int32.from_address(address).value

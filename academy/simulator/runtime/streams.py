@@ -1,22 +1,32 @@
 """Streams and events."""
 
 import ctypes
-from dataclasses import dataclass
 
 from academy.simulator.native import host_stack
-from academy.simulator.runtime.state import CudaError, Runtime, put, put_int
+from academy.simulator.runtime.captures import (
+    NOTHING_TO_WAIT_FOR,
+    capturable_stream,
+    capture_at,
+    capture_error,
+    check_capture_mode,
+    close_capture,
+    follow_event,
+    invalidate,
+    invalidating,
+    recording_capture,
+    uncaptured_stream,
+)
+from academy.simulator.runtime.state import CudaError, Runtime, check_flags, put, put_int, require
 from academy.simulator.runtime.table import Int32, call
-from academy.simulator.timeline import Point, Stream, Work
+from academy.simulator.timeline import Event, Point, Stream, Work
 
 #: What cudaEventElapsedTime gives. The simulator has no times, and programs divide by this one.
 PLACEHOLDER_MILLISECONDS = 1.0
-_NON_BLOCKING, _DISABLE_TIMING = 1, 2
-
-
-@dataclass
-class Event:
-    timed: bool
-    point: Point | None = None
+_NON_BLOCKING = 1
+_BLOCKING_SYNC, _DISABLE_TIMING, _INTERPROCESS = 1, 2, 4
+#: cudaEventRecordExternal and cudaEventWaitExternal.
+_EXTERNAL = 1
+_LEAST_PRIORITY, _GREATEST_PRIORITY = 0, -5
 
 
 @call("cudaStreamCreate")
@@ -24,15 +34,28 @@ def create_stream(runtime: Runtime, out: int) -> None:
     create_stream_with_flags(runtime, out, 0)
 
 
-@call("cudaStreamCreateWithFlags cudaStreamCreateWithPriority")
+@call("cudaStreamCreateWithFlags")
 def create_stream_with_flags(runtime: Runtime, out: int, flags: Int32) -> None:
-    put(out, runtime.new_stream(blocking=not flags & _NON_BLOCKING).handle)
+    create_stream_with_priority(runtime, out, flags, _LEAST_PRIORITY)
+
+
+@call("cudaStreamCreateWithPriority")
+def create_stream_with_priority(runtime: Runtime, out: int, flags: Int32, priority: Int32) -> None:
+    check_flags(flags, _NON_BLOCKING)
+    stream = runtime.new_stream(blocking=not flags)
+    stream.priority = max(_GREATEST_PRIORITY, min(priority, _LEAST_PRIORITY))
+    put(out, stream.handle)
 
 
 @call("cudaStreamDestroy")
 def destroy_stream(runtime: Runtime, handle: int) -> None:
     stream, timeline = runtime.lookup(handle, Stream), runtime.timeline
     del runtime.handles[handle]
+    if capture := capture_at(stream.point):
+        if capture.origin is stream:
+            close_capture(runtime, capture)
+        else:
+            stream.point = capture.members.pop(stream)
     # The default stream still waits for whatever it has left to do.
     if stream.blocking and not stream.point.done & ~timeline.host.done:
         timeline.blocking.remove(stream)
@@ -40,19 +63,24 @@ def destroy_stream(runtime: Runtime, handle: int) -> None:
 
 @call("cudaStreamGetFlags")
 def stream_flags(runtime: Runtime, handle: int, out: int) -> None:
-    stream = runtime.stream(handle)
+    stream = uncaptured_stream(runtime, handle)
     put_int(out, _NON_BLOCKING if stream.handle and not stream.blocking else 0)
 
 
-@call("cudaStreamGetPriority cudaStreamGetDevice")
-def stream_zero(runtime: Runtime, handle: int, out: int) -> None:
+@call("cudaStreamGetPriority")
+def stream_priority(runtime: Runtime, handle: int, out: int) -> None:
+    put_int(out, capturable_stream(runtime, handle).priority)
+
+
+@call("cudaStreamGetDevice")
+def stream_device(runtime: Runtime, handle: int, out: int) -> None:
     runtime.stream(handle)
     put_int(out, 0)
 
 
 @call("cudaDeviceGetStreamPriorityRange")
 def priority_range(runtime: Runtime, least: int, greatest: int) -> None:
-    for out, priority in ((least, 0), (greatest, -5)):
+    for out, priority in ((least, _LEAST_PRIORITY), (greatest, _GREATEST_PRIORITY)):
         if out:
             put_int(out, priority)
 
@@ -60,27 +88,50 @@ def priority_range(runtime: Runtime, least: int, greatest: int) -> None:
 @call("cudaStreamSynchronize cudaStreamQuery")
 def wait_for_stream(runtime: Runtime, handle: int) -> None:
     """A query always finds the work done, and a host that has seen that may rely on it."""
-    runtime.synchronize(runtime.timeline.position(runtime.stream(handle)))
+    stream = uncaptured_stream(runtime, handle, NOTHING_TO_WAIT_FOR)
+    check_capture_mode(runtime)
+    runtime.synchronize(runtime.timeline.position(stream))
+
+
+def _is_external(stream: Stream, flags: int) -> bool:
+    """Whether a call on an event becomes a node of the graph, which acts on it at every launch."""
+    check_flags(flags, _EXTERNAL)
+    if flags and not stream.point.graph:
+        raise CudaError(
+            "IllegalState", "the flag is for a stream that is being captured", "Pass 0."
+        )
+    return bool(flags)
 
 
 @call("cudaStreamWaitEvent")
-def wait_on_stream(runtime: Runtime, handle: int, event: int) -> None:
-    stream, point = runtime.stream(handle), runtime.lookup(event, Event).point
-    stream.point = stream.point.joined(point or Point())
+def wait_on_stream(runtime: Runtime, handle: int, event_handle: int, flags: Int32) -> None:
+    stream, event = capturable_stream(runtime, handle), runtime.lookup(event_handle, Event)
+    if _is_external(stream, flags):
+        work = Work("event", "cudaStreamWaitEvent", host_stack(), lambda _: None, awaits=event)
+        runtime.timeline.submit(stream, work)
+    else:
+        with invalidating(stream):
+            follow_event(runtime, stream, event)
 
 
 @call("cudaLaunchHostFunc")
 def call_host(runtime: Runtime, handle: int, function: int, data: int) -> None:
+    require(function != 0, "the function is a null pointer")
     callback = ctypes.CFUNCTYPE(None, ctypes.c_uint64)(function)
     work = Work("host", "cudaLaunchHostFunc", host_stack(), lambda _: callback(data))
-    runtime.timeline.submit(runtime.stream(handle), work)
+    runtime.timeline.submit(capturable_stream(runtime, handle), work)
 
 
 @call("cudaStreamAddCallback")
-def call_host_with_status(runtime: Runtime, handle: int, function: int, data: int) -> None:
+def call_host_with_status(
+    runtime: Runtime, handle: int, function: int, data: int, flags: Int32
+) -> None:
+    require(function != 0, "the function is a null pointer")
+    check_flags(flags, 0)
+    stream = uncaptured_stream(runtime, handle, "Use cudaLaunchHostFunc, which can be captured.")
     callback = ctypes.CFUNCTYPE(None, ctypes.c_uint64, ctypes.c_int, ctypes.c_uint64)(function)
     work = Work("host", "cudaStreamAddCallback", host_stack(), lambda _: callback(handle, 0, data))
-    runtime.timeline.submit(runtime.stream(handle), work)
+    runtime.timeline.submit(stream, work)
 
 
 @call("cudaEventCreate")
@@ -90,7 +141,11 @@ def create_event(runtime: Runtime, out: int) -> None:
 
 @call("cudaEventCreateWithFlags")
 def create_event_with_flags(runtime: Runtime, out: int, flags: Int32) -> None:
-    put(out, runtime.new_handle(Event(timed=not flags & _DISABLE_TIMING)))
+    check_flags(flags, _BLOCKING_SYNC | _DISABLE_TIMING | _INTERPROCESS)
+    timed = not flags & _DISABLE_TIMING
+    reason = "an interprocess event cannot keep time"
+    require(not (timed and flags & _INTERPROCESS), reason, "Add cudaEventDisableTiming.")
+    put(out, runtime.new_handle(Event(timed)))
 
 
 @call("cudaEventDestroy")
@@ -99,20 +154,38 @@ def destroy_event(runtime: Runtime, handle: int) -> None:
     del runtime.handles[handle]
 
 
-@call("cudaEventRecord cudaEventRecordWithFlags")
-def record(runtime: Runtime, event: int, handle: int) -> None:
-    stream = runtime.stream(handle)
-    stream.point = runtime.lookup(event, Event).point = runtime.timeline.position(stream)
+@call("cudaEventRecord")
+def record(runtime: Runtime, event: int, stream: int) -> None:
+    record_with_flags(runtime, event, stream, 0)
+
+
+@call("cudaEventRecordWithFlags")
+def record_with_flags(runtime: Runtime, event_handle: int, handle: int, flags: Int32) -> None:
+    stream, event = capturable_stream(runtime, handle), runtime.lookup(event_handle, Event)
+    if _is_external(stream, flags):
+        work = Work("event", "cudaEventRecord", host_stack(), lambda _: None, records=event)
+        runtime.timeline.submit(stream, work)
+    else:
+        stream.point = event.point = runtime.timeline.position(stream)
 
 
 @call("cudaEventSynchronize cudaEventQuery")
-def wait_for_event(runtime: Runtime, event: int) -> None:
-    runtime.synchronize(runtime.lookup(event, Event).point or Point())
+def wait_for_event(runtime: Runtime, handle: int) -> None:
+    event = runtime.lookup(handle, Event)
+    if capture := recording_capture(runtime, event):
+        reason = "the event was recorded in {capture}"
+        raise invalidate(runtime, [capture], "CapturedEvent", reason, NOTHING_TO_WAIT_FOR)
+    check_capture_mode(runtime)
+    runtime.synchronize(event.point or Point())
 
 
 @call("cudaEventElapsedTime")
 def elapsed(runtime: Runtime, out: int, start: int, end: int) -> None:
     for event in (runtime.lookup(start, Event), runtime.lookup(end, Event)):
+        if capture := recording_capture(runtime, event):
+            reason = "an event was recorded in {capture}, where no time passes"
+            advice = "Record both events around cudaGraphLaunch."
+            raise capture_error(runtime, capture, "CapturedEvent", reason, advice)
         if event.point is None or not event.timed:
             reason = "an event was never recorded, or was made without timing"
             raise CudaError("InvalidResourceHandle", reason, "Record both with cudaEventRecord.")

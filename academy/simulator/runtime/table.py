@@ -12,6 +12,7 @@ from academy.simulator.diagnosis.scene import make_finding
 from academy.simulator.ptx.syntax import UnsupportedError
 from academy.simulator.runtime.state import CudaError, Runtime
 from academy.simulator.toolkit import enumerators
+from academy.toolchain import find_compiler
 
 #: An argument that is a C `int`, whose register's upper half holds garbage.
 Int32 = Annotated[int, 32]
@@ -28,6 +29,8 @@ class Call:
 
 
 CALLS: dict[str, Call] = {}
+#: Where CUDA 12 passes these a device's number, in place of a cudaMemLocation and flags.
+_DEVICE_NUMBER_AT = {b"cudaMemPrefetchAsync": 2, b"cudaMemAdvise": 3}
 
 
 def call(names: str, *, survives_fault: bool = False) -> Callable[[Handler], Handler]:
@@ -47,6 +50,8 @@ def call(names: str, *, survives_fault: bool = False) -> Callable[[Handler], Han
 
 def dispatch(runtime: Runtime, symbol: bytes, raw: Sequence[int]) -> int:
     name = _plain_name(symbol)
+    if symbol in _DEVICE_NUMBER_AT and find_compiler().version[0] < 13:
+        raw = _with_location(raw, _DEVICE_NUMBER_AT[symbol])
     with runtime.lock:
         thread = runtime.thread
         try:
@@ -72,6 +77,13 @@ def _plain_name(symbol: bytes) -> str:
     return re.sub(r"_(v2|ptsz|ptds)", "", symbol.decode())
 
 
+def _with_location(raw: Sequence[int], at: int) -> list[int]:
+    device = raw[at] % 2**32
+    on_host = device == 2**32 - 1  # cudaCpuDeviceId
+    kind = enumerators()["cudaMemLocationTypeHost" if on_host else "cudaMemLocationTypeDevice"]
+    return [*raw[:at], device << 32 | kind, 0, raw[at + 1]]
+
+
 def _handle(runtime: Runtime, name: str, raw: Sequence[int]) -> int:
     entry = CALLS.get(name)
     if entry is None:
@@ -86,7 +98,10 @@ def _handle(runtime: Runtime, name: str, raw: Sequence[int]) -> int:
 
 
 def _report(runtime: Runtime, name: str, error: CudaError) -> None:
-    subject = "the launch" if error.kind == "invalid-launch" else f"`{name}`"
+    subject = (
+        "the launch" if error.kind == "invalid-launch" or "LaunchKernel" in name else f"`{name}`"
+    )
     message = f"{subject} fails with {error.name}: {error.reason}."
     site = runtime.scene.host().site("makes the call here")
-    runtime.ledger.add(make_finding(error.kind, message, error.advice, site))
+    related = [error.related] if error.related else []
+    runtime.ledger.add(make_finding(error.kind, message, error.advice, site, *related))

@@ -28,6 +28,11 @@ class EventKind(IntEnum):
     SERVICE = 12
     PROGRESS = 13
     HOST_FAULT = 14
+    LEFT_LOOP = 15
+    OVERFLOW = 16
+    PADDING = 17
+    ALIAS = 18
+    WHICH_ARRAY = 19
 
 
 class AccessKind(IntEnum):
@@ -113,6 +118,8 @@ _SIGNATURES = {
     "sim_stop": (None,),
     "sim_peek": (U64, U64, U32),
     "sim_allocate": (c.c_bool, U64, U64, U32, U32, U32),
+    "sim_set_rows": (None, U64, U64, U64),
+    "sim_reached": (U64, U64),
     "sim_free": (None, U64),
     "sim_initialize": (None, U64, c.c_char_p),
     "sim_copy": (None, c.c_void_p, c.c_void_p, U64, U32),

@@ -43,7 +43,8 @@ class Function:
     callees: set["Function"] = field(default_factory=set)
     #: The address and size of each shared array that it names.
     shared: dict[int, int] = field(default_factory=dict)
-    dynamic_name: str = ""
+    #: The `extern __shared__` arrays that it names.
+    dynamic_symbols: set[str] = field(default_factory=set)
 
 
 class Program:
@@ -133,7 +134,7 @@ class Module:
         if variable.space != "shared":
             return self._allocate(variable).address
         if variable.external:
-            self._current.dynamic_name = variable_name(name)
+            self._current.dynamic_symbols.add(name)
             return spaced(DYNAMIC_SLOT, SHARED_SPACING, 0)
         address = self._shared_addresses.get(variable) or self._place_shared(variable)
         self._current.shared[address] = variable.size
@@ -256,8 +257,12 @@ class Kernel:
         return sum(size for address, size in self.shared.items() if address != reserved)
 
     @cached_property
+    def dynamic_symbols(self) -> list[str]:
+        return sorted({name for function in self.reachable for name in function.dynamic_symbols})
+
+    @cached_property
     def dynamic_name(self) -> str:
-        return next(filter(None, (function.dynamic_name for function in self.reachable)), "")
+        return next(map(variable_name, self.dynamic_symbols), "")
 
     def parameter_name(self, parameters: bytes, addresses: range) -> str:
         """The name of the one parameter that points at the start of these addresses, if any."""

@@ -11,7 +11,8 @@ struct Access {
   u64 address[kLanes];
   Mask mask;
   u32 width, element;
-  Space space;  // As the instruction states it.
+  u32 slot = 0;  // The register that the addresses came from.
+  Space space;   // As the instruction states it.
   Order order = Order::kWeak;
   bool block_scope = false;
   bool asynchronous = false;
@@ -51,6 +52,8 @@ struct Part {
 
 // Takes the next part out of `rest`, reporting and dropping lanes that point nowhere.
 bool next_part(Step& step, const Access& access, AccessKind kind, Mask& rest, Part& part);
+// Fills in the array that an address was meant for, with its start in `part.offset[0]`.
+bool view(const Step& step, u64 address, Part& part);
 Region* nearest_region(Machine& machine, u64 address);
 
 // Lanes that fault read zero and write nothing.
@@ -74,6 +77,12 @@ void prepare_shadow(Machine& machine, Region& region, u32 width, AccessKind kind
 void check_bulk(Machine& machine, Region& region, u64 offset, u64 size, AccessKind kind,
                 bool remember);
 void land_copy(Block& block, const AsyncCopy& copy, u32 time);
+
+// Causes of faults. `Symptom` is what has been found wrong with the access itself.
+enum class Symptom { kNone, kRace, kOutside };
+void check_overflow(const Step& step, const Access& access, const Who& who, Place place,
+                    Symptom symptom);
+void check_aliases(const Step& step, const Access& access, AccessKind kind, const Part& part);
 
 // The counters: once for each part, then once for the request, with the lanes in each space.
 void count_part(const Step& step, const Access& access, const Part& part, bool is_store);

@@ -36,19 +36,6 @@ bool view_local(const Step& step, u64 address, Part& part) {
   return true;
 }
 
-// Leaves the array's start within `part.data` in `part.offset[0]`.
-bool view(const Step& step, u64 address, Part& part) {
-  part.offset[0] = 0;
-  if (in_window(address, kLocalWindow)) return view_local(step, address, part);
-  if (in_window(address, kParameterWindow)) return view_region(&step.launch.parameters, part);
-  if (!in_window(address, kSharedWindow)) {
-    return view_region(nearest_region(step.machine, address), part);
-  }
-  const u32 slot = u32(address) >> kSharedSpacingBits;
-  auto& arrays = step.block.shared;
-  return view_region(slot < arrays.size() && arrays[slot].data ? &arrays[slot] : nullptr, part);
-}
-
 bool may_reach(Space stated, Space actual, AccessKind kind) {
   const bool read_only = actual == Space::kConstant || actual == Space::kParameter;
   if (read_only && kind != kRead) return false;
@@ -73,10 +60,55 @@ void report_fault(Step& step, const Access& access, AccessKind kind, u32 lane, c
     event.kind = address % access.width ? EventKind::kMisaligned : EventKind::kOutOfBounds;
   }
   if (event.kind != EventKind::kOutOfBounds) step.launch.stopped = step.leave = true;
-  report(step.machine, event, event.place.id);
+  if (report(step.machine, event, event.place.id) && event.kind != EventKind::kMisaligned) {
+    check_overflow(step, access, event.who, event.place, Symptom::kOutside);
+  }
+}
+
+// An access that starts inside a row may run on into the padding, which is what that is for.
+void check_padding(const Step& step, const Access& access, AccessKind kind, const Part& part) {
+  Rows& rows = part.region->rows;
+  const u32 launch_time = step.machine.operation_start;
+  if (std::exchange(rows.launch_time, launch_time) != launch_time) rows.reached = 0;
+  Mask strays = 0;
+  for (u32 lane : Lanes{part.mask}) {
+    rows.reached = std::max(rows.reached, part.offset[lane] + access.width);
+    if (part.offset[lane] % rows.pitch >= rows.width) strays |= bit(lane);
+  }
+  if (!strays) return;
+  const u32 lane = first_lane(strays);
+  report(step.machine,
+         {EventKind::kPadding, step.who(lane, kind), {}, part.place(access, lane), {}}, part.id);
+}
+
+// What can be wrong with an access that is inside its array.
+void check_inside(const Step& step, const Access& access, AccessKind kind, const Part& part) {
+  if (part.space == Space::kShared && part.id == kDynamicSlot && step.machine.checked) {
+    check_aliases(step, access, kind, part);
+  }
+  if (part.space != Space::kGlobal) return;
+  if (part.region->rows.pitch) check_padding(step, access, kind, part);
+  // An index that wraps can land inside its array. Looking is slow, so it is done ever more rarely.
+  Launch& launch = step.launch;
+  if (++launch.accesses < launch.next_traced_access) return;
+  launch.next_traced_access = launch.accesses + 31 + launch.accesses / 64;
+  const u32 lane = first_lane(part.mask);
+  check_overflow(step, access, step.who(lane, kind), part.place(access, lane), Symptom::kNone);
 }
 
 }  // namespace
+
+bool view(const Step& step, u64 address, Part& part) {
+  part.offset[0] = 0;
+  if (in_window(address, kLocalWindow)) return view_local(step, address, part);
+  if (in_window(address, kParameterWindow)) return view_region(&step.launch.parameters, part);
+  if (!in_window(address, kSharedWindow)) {
+    return view_region(nearest_region(step.machine, address), part);
+  }
+  const u32 slot = u32(address) >> kSharedSpacingBits;
+  auto& arrays = step.block.shared;
+  return view_region(slot < arrays.size() && arrays[slot].data ? &arrays[slot] : nullptr, part);
+}
 
 Access::Access(const Step& step, u32 elements) : mask(step.mask) {
   const u32 mode = step.instruction->mode;
@@ -89,7 +121,7 @@ Access::Access(const Step& step, u32 elements) : mask(step.mask) {
 }
 
 void Access::aim(const Step& step, u32 source, i64 offset) {
-  const u32 slot = step.instruction->sources[source];
+  slot = step.instruction->sources[source];
   mask &= ~check_use(step, slot, Use::kAddress);
   if (step.frame.is_wide(slot)) {
     const u64* base = step.frame.lanes<u64>(slot);
@@ -140,7 +172,9 @@ bool next_part(Step& step, const Access& access, AccessKind kind, Mask& rest, Pa
     }
     if (!has(part.mask, first)) report_fault(step, access, kind, first, found ? &part : nullptr);
     rest &= ~(part.mask | bit(first));
-    if (part.mask) return true;
+    if (!part.mask) continue;
+    check_inside(step, access, kind, part);
+    return true;
   }
   return false;
 }

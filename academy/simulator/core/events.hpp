@@ -37,6 +37,13 @@ enum class EventKind : u32 {
   kService,   // values: the arguments; `place.id` names the service.
   kProgress,  // values: blocks finished, instructions. A non-zero answer ends the launch.
   kHostFault,
+  kLeftLoop,    // `who` waits at a barrier that `other` has waited at before it exited.
+  kOverflow,    // At `other`; values: the true result, its type's bits and sign, and whether the
+                // true index is inside the array.
+  kPadding,     // Of a pitched allocation.
+  kAlias,       // `who` overwrote `other`; values: with no barrier between, the site that read it,
+                // and the size of `other`'s element.
+  kWhichArray,  // A question from aliases.cpp.
 };
 
 enum MaskFault : u64 { kAbsent, kOtherTile, kPassedBy };

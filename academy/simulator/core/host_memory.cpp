@@ -64,6 +64,19 @@ void copy_marks(Region& to, u64 to_offset, const Region* from, u64 from_offset, 
   if (from) to.stored_sizes |= from->stored_sizes;
 }
 
+// One copy of all the rows' bytes takes them to be adjacent. Kernels may then do the same.
+void check_rows(Region* region, u64 offset, u64 size, AccessKind kind) {
+  if (!region || !region->rows.pitch || offset) return;
+  const u64 width = region->rows.width, height = region->size / region->rows.pitch;
+  if (size != width * height || size == width || size == region->size) return;
+  region->rows = {};
+  report(*machine, {EventKind::kPadding,
+                    {machine->now, 0, 0, kind, kUnknownBlock},
+                    {},
+                    {region->space, region->id, i64(width), 1, 0},
+                    {}});
+}
+
 }  // namespace
 
 // Pinned and managed memory is made at `base` itself; registered memory is the host's own, already
@@ -85,6 +98,12 @@ SIM_API bool sim_allocate(u64 base, u64 size, u32 id, Space space, Visibility vi
 } catch (const std::bad_alloc&) {
   return false;
 }
+
+SIM_API void sim_set_rows(u64 base, u64 pitch, u64 width) {
+  machine->regions.at(base).rows = {pitch, width};
+}
+
+SIM_API u64 sim_reached(u64 base) { return machine->regions.at(base).rows.reached; }
 
 // The addresses stay taken, so that a later use is known for what it is.
 SIM_API void sim_free(u64 base) {
@@ -122,6 +141,8 @@ SIM_API void sim_copy(u64 to, u64 from, u64 size, u32 flags) try {
             from_offset = source ? from - source->base : 0;
   u8* const destination = target ? target->data + to_offset : reinterpret_cast<u8*>(to);
   const u8* const origin = source ? source->data + from_offset : reinterpret_cast<u8*>(from);
+  check_rows(source, from_offset, size, kRead);
+  check_rows(target, to_offset, size, kWrite);
   if (!machine->checked) target = source = nullptr;
   const Region* marked = source && !source->host_visible ? source : nullptr;
   if (source) check_bulk(*machine, *source, from_offset, size, kRead, flags & kRemember);

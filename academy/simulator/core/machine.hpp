@@ -149,6 +149,9 @@ struct Block {
   std::vector<Warp> warps;
   std::vector<Region> shared;
   Barrier barriers[16];
+  std::map<u64, u32> first_met;  // When each barrier in the source first completed.
+  Who last_exit = {};
+  std::vector<NamedByte> named_bytes;
   std::map<u64, MemoryBarrier> memory_barriers;
   std::unordered_map<u64, Published> published;
   u32 first_time = 0, barrier_time = 0, phase = 0;
@@ -189,7 +192,8 @@ struct Launch {
   std::deque<Frame> frames;
   u64 blocks_done = 0, executed = 0, next_check = 0;
   u64 changes = 0;  // A loop that polls while this stands still is waiting for someone.
-  u64 yields = 0;   // By lanes that were waiting so.
+  u64 accesses = 0, next_traced_access = 0;
+  u64 yields = 0;  // By lanes that were waiting so.
   bool stopped = false;
 
   // Effort is about what an unchecked launch costs us, in units of one plain instruction.
@@ -228,6 +232,7 @@ struct Machine {
   Region* recent_regions[4] = {};
   std::vector<Region*> host_visible;
 
+  std::vector<u8> dynamic_names;  // For each site.
   std::vector<Origin> origins{1};
   std::unordered_map<u32, u32> origin_of_site;
 
@@ -284,7 +289,8 @@ struct Step {
 };
 
 // Tells Python, once in an operation for each kind, pair of sites and `variant`.
-void report(Machine& machine, const Event& event, u64 variant = 0);
+// Returns whether this was that once.
+bool report(Machine& machine, const Event& event, u64 variant = 0);
 
 // Reports and ends the launch.
 void stop(Step& step, EventKind kind);

@@ -12,6 +12,19 @@ enum BarrierMode : u32 { kAligned = 1, kArriveOnly = 2, kCount = 4, kAll = 8, kA
 
 u32 barrier_number(const Step& step) { return step.value(0, first_lane(step.mask)) % 16; }
 
+// A thread that exits before it first comes to a barrier has returned early. One that exits after
+// that, while others come to the barrier again, has left their loop.
+void check_loop(const Step& waiter) {
+  Block& block = waiter.block;
+  const u32 position = waiter.instruction->position;
+  u32& first_met = block.first_met[u64(waiter.frame.context->first_site) << 32 |
+                                   (position ? position : ~waiter.site())];
+  if (first_met < block.first_time) first_met = block.barrier_time;
+  if (block.last_exit.time < first_met) return;
+  report(waiter.machine,
+         {EventKind::kLeftLoop, waiter.who(first_lane(waiter.mask)), block.last_exit, {}, {}});
+}
+
 void complete(const Step& step, Barrier& barrier, bool whole_block) {
   Block& block = step.block;
   if (whole_block) sync_block(step.machine, block);
@@ -21,6 +34,7 @@ void complete(const Step& step, Barrier& barrier, bool whole_block) {
       const Step waiter = step.of(warp, *group);
       if (&block.barriers[barrier_number(waiter)] != &barrier) continue;
       group->state = Group::kReady;
+      if (whole_block && step.machine.checked) check_loop(waiter);
       if (!whole_block) learn(block, warp, group->mask, barrier.known);
       if (!waiter.instruction->result_count) continue;
       const u32 mode = waiter.instruction->mode;

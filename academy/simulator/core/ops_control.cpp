@@ -107,6 +107,7 @@ void run_exit(Step& step) {
   for (Frame* frame = &step.frame; frame; frame = frame->caller) leave(*frame, step.mask);
   step.warp.alive &= ~step.mask;
   step.block.has_exits = true;
+  step.block.last_exit = step.who(first_lane(step.mask));
   step.group.mask = 0;
   step.leave = true;
   if (step.warp.alive) release_exchanges(step);

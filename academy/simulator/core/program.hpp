@@ -68,6 +68,7 @@ struct Function {
   u32 frame_bytes;
   Context* as_kernel = nullptr;
   std::vector<Frame*> idle_frames;
+  std::vector<std::vector<u32>> definitions;  // The instructions that write each register.
 };
 
 }  // namespace sim

@@ -105,9 +105,11 @@ struct Visit {
     const Distance apart = from(earlier);
     const Who earlier_who = who_made(step.machine, earlier, other, block);
     const Who who = step.who(lane, access.asynchronous ? kAsyncWrite : kind);
-    report(step.machine,
-           {EventKind::kRace, who, earlier_who, part.place(access, lane), {same_value, apart}},
-           u64(part.id) << 8 | apart << 1 | same_value);
+    const Event event{
+        EventKind::kRace, who, earlier_who, part.place(access, lane), {same_value, apart}};
+    if (report(step.machine, event, u64(part.id) << 8 | apart << 1 | same_value)) {
+      check_overflow(step, access, who, event.place, Symptom::kRace);
+    }
   }
 };
 

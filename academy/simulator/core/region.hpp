@@ -17,6 +17,7 @@ constexpr u64 kDeviceStart = 0x2000'0000'0000;
 constexpr u64 kDeviceEnd = 0x5000'0000'0000;
 constexpr u32 kSharedSpacingBits = 22;
 constexpr u32 kLocalSpacingBits = 20;
+constexpr u32 kDynamicSlot = 1;  // Among a block's shared arrays.
 
 constexpr bool in_window(u64 address, u64 window) { return address >> 32 == window >> 32; }
 
@@ -55,6 +56,25 @@ struct Shadow {
   u64 in_flight = 0;  // Asynchronous copies not yet waited for.
 };
 
+// A byte of dynamic shared memory, in a kernel that has several names for it.
+struct NamedWrite {
+  Record record;
+  u8 name, element;
+};
+struct NamedByte {
+  NamedWrite latest;
+  u32 users;               // The names that wrote or have read the latest value, as a set.
+  NamedWrite lost, cause;  // A write, and the one through another name that replaced it.
+  bool lost_at_once;       // No barrier came between those two.
+};
+
+// The rows of a pitched allocation, and how far into it the latest launch reached.
+struct Rows {
+  u64 pitch = 0, width = 0;
+  u64 reached = 0;
+  u32 launch_time = 0;
+};
+
 // Bytes of host-visible memory that work on a stream touched at some time.
 struct BusyRange {
   u64 start, end;
@@ -69,6 +89,7 @@ struct Region {
   Zeroed<u8> storage;
   Zeroed<Mark> marks;
   Shadow shadow;
+  Rows rows;
   std::vector<BusyRange> busy;
   bool freed = false, host_visible = false, managed = false, holds_marked_store = false;
   u32 stored_sizes = 0;  // The sizes of the elements stored, as a set.

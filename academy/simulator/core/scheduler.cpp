@@ -282,10 +282,11 @@ void finish_lap(Step& step, Group& group) {
   warp.changes_seen = launch.changes;
 }
 
-void report(Machine& machine, const Event& event, u64 variant) {
-  if (machine.reported.insert({event.kind, event.who.site, event.other.site, variant}).second) {
-    machine.on_event(&event);
-  }
+bool report(Machine& machine, const Event& event, u64 variant) {
+  const bool is_new =
+      machine.reported.insert({event.kind, event.who.site, event.other.site, variant}).second;
+  if (is_new) machine.on_event(&event);
+  return is_new;
 }
 
 void stop(Step& step, EventKind kind) {

@@ -49,7 +49,10 @@ def out_of_bounds(scene: Scene, event: Event) -> Finding:
         if scene.allocated_at(place):
             advice += " Also check the size that was allocated, which is in bytes."
     if -_NULL_PAGE < at.flat - 2**32 < 0:
-        advice = f"That is {at.flat - 2**32} in unsigned arithmetic. {_BEFORE_START}"
+        advice = (
+            f"That is {at.flat - 2**32} in unsigned arithmetic, which overflows instead of going "
+            f"below zero. {_BEFORE_START}"
+        )
     sites = scene.allocated_at(place)
     if (
         place.space == Space.SHARED

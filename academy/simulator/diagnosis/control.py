@@ -1,5 +1,6 @@
 """Findings about threads that disagree on where to meet, or that never finish."""
 
+import linecache
 import math
 
 from academy.simulator.diagnosis.scene import Scene, make_finding
@@ -43,6 +44,21 @@ def barrier_divergence(scene: Scene, event: Event) -> Finding:
             f"{other.line.number}."
         )
     return make_finding("barrier-divergence", message, advice, *sites)
+
+
+def left_loop(scene: Scene, event: Event) -> Finding:
+    waiter, leaver = scene.actor(event.who), scene.actor(event.other)
+    message = (
+        f"{waiter.title} waits at this barrier again, but {leaver.title} has left the loop around "
+        "it and exited."
+    )
+    advice = (
+        "Threads that have exited count as arrived, but their share of the later rounds is not "
+        "done. Give the loop the same number of rounds in every thread of the block, and guard only "
+        "the work inside it."
+    )
+    site = waiter.site("waits here")
+    return make_finding("barrier-divergence", message, advice, site, warning=True)
 
 
 def is_early_return(scene: Scene, event: Event) -> bool:
@@ -128,8 +144,30 @@ def exhausted(scene: Scene, event: Event) -> Finding:
     return unsupported(what, scene.host().site("was here"), "Try a smaller size.")
 
 
+def _is_invalid_grid(scene: Scene, event: Event) -> bool:
+    """A grid's barriers begin `if (!is_valid()) abort`, and only a cooperative launch is valid."""
+    return any(
+        line.file.endswith("cooperative_groups.h")
+        and "!is_valid()" in linecache.getline(line.file, line.number - 1)
+        for line in scene.program.lines_at(event.who.site)
+    )
+
+
 def trap(scene: Scene, event: Event) -> Finding:
     actor = scene.actor(event.who)
+    if actor.work and _is_invalid_grid(scene, event):
+        launcher = scene.launcher(actor.work)
+        where = f" on line {launcher.line.number}" if launcher.line.number else ""
+        message = (
+            f"{actor.title} calls `grid.sync()`, which needs cudaLaunchCooperativeKernel, but the "
+            f"launch of {launcher.title}{where} is a plain one."
+        )
+        advice = (
+            "Launch it with cudaLaunchCooperativeKernel, with no more blocks than can be resident "
+            "at once. Or split the kernel in two at the barrier."
+        )
+        sites = actor.site("waits for the grid here"), launcher.site("is launched here")
+        return make_finding("invalid-launch", message, advice, *sites)
     advice = (
         "Libraries trap when they are misused, and nvcc does where it can prove undefined "
         "behaviour."

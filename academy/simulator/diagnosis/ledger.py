@@ -1,9 +1,10 @@
 """Collects findings so that one cause is reported once, and its consequences not at all."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
-from academy.simulator.diagnosis import addresses, control
-from academy.simulator.diagnosis.races import is_benign, merge_races, race
+from academy.simulator.diagnosis import addresses, aliases, control, indices
+from academy.simulator.diagnosis.races import is_benign, merge_races, peeks, race
 from academy.simulator.diagnosis.scene import Scene
 from academy.simulator.diagnosis.unwritten import (
     is_library_scratch,
@@ -24,6 +25,9 @@ _EXPLAINERS: dict[int, Callable[[Scene, Event], Finding]] = {
     EventKind.HOST_FAULT: addresses.host_fault,
     EventKind.UNINITIALIZED: uninitialized,
     EventKind.BARRIER_DIVERGENCE: control.barrier_divergence,
+    EventKind.LEFT_LOOP: control.left_loop,
+    EventKind.PADDING: indices.padding,
+    EventKind.ALIAS: aliases.alias,
     EventKind.WARP_MASK: control.warp_mask,
     EventKind.UNSUPPORTED: control.unsupported_instruction,
     EventKind.EXHAUSTED: control.exhausted,
@@ -36,6 +40,9 @@ _EXCUSES: dict[int, Callable[[Scene, Event], bool]] = {
     EventKind.WARP_MASK: control.is_early_return,
 }
 _DERAILING = (EventKind.BARRIER_DIVERGENCE, EventKind.WARP_MASK)
+_OUTSIDE = (EventKind.OUT_OF_BOUNDS, EventKind.INVALID_POINTER)
+#: An error of these kinds explains its array's races and unwritten values.
+_SPOILING = (EventKind.PADDING, EventKind.ALIAS)
 
 
 class Ledger:
@@ -47,6 +54,8 @@ class Ledger:
         self._seen: set[object] = set()
         #: The arrays that have had a race, by space and identity.
         self._racy: set[tuple[int, int]] = set()
+        #: And those whose contents another finding accounts for.
+        self._spoiled: set[tuple[int, int]] = set()
 
     def note(self, event: Event) -> None:
         """Kept until `settle`, since a later event may show this one to be a consequence."""
@@ -61,30 +70,57 @@ class Ledger:
         if not self._events:
             return
         events, self._events = self._events, []
-        # A launch that asks for too little shared memory is one fault, however many lines it hits.
-        short = [event for event in events if _overruns_dynamic_shared(event)]
-        for event in events:
-            if (
-                event.kind not in (EventKind.RACE, EventKind.UNINITIALIZED)
-                and event not in short[1:]
-            ):
-                self._add_explained(event)
-        if any(event.kind in _DERAILING for event in events):
+        events = self._settle_overflows(events)
+        derailed = any(event.kind in _DERAILING for event in events)
+        for event in _one_for_each_cause(events):
+            if event.kind in (EventKind.RACE, EventKind.UNINITIALIZED):
+                continue
+            if event.kind == EventKind.LEFT_LOOP and derailed:
+                continue
+            if self._add_explained(event).severity == "error" and event.kind in _SPOILING:
+                self._spoiled.add(_array(event))
+        if derailed:
             return
+        events = [event for event in events if _array(event) not in self._spoiled]
         self._settle_races([event for event in events if event.kind == EventKind.RACE])
         for event in events:
             if event.kind == EventKind.UNINITIALIZED and self._stands_alone(event):
                 self._add_explained(event)
 
-    def _add_explained(self, event: Event) -> None:
-        self.add(self._scene.with_caller(_EXPLAINERS[event.kind](self._scene, event), event.who))
+    def _add_explained(self, event: Event) -> Finding:
+        found = self._scene.with_caller(_EXPLAINERS[event.kind](self._scene, event), event.who)
+        self.add(found)
+        return found
+
+    def _settle_overflows(self, events: list[Event]) -> list[Event]:
+        """One finding for each line that overflows. Returns the events that none explains."""
+        scene, by_line = self._scene, defaultdict(list)
+        for event in events:
+            if event.kind == EventKind.OVERFLOW:
+                by_line[scene.actor(event.other).line].append(event)
+        for overflows in by_line.values():
+            sites = {event.who.site for event in overflows}
+            results = [
+                event
+                for event in events
+                if event.kind in (*_OUTSIDE, EventKind.RACE) and event.who.site in sites
+            ]
+            outside = {event.who.site for event in results if event.kind in _OUTSIDE}
+            racy = any(event.kind == EventKind.RACE and not event.values[0] for event in results)
+            first = min(overflows, key=lambda event: event.who.site not in outside)
+            if outside or not scene.in_library(first.other):
+                found = indices.overflow(scene, first, outside=bool(outside), racy=racy)
+                self.add(scene.with_caller(found, first.who))
+                events = [event for event in events if event not in results]
+        return [event for event in events if event.kind != EventKind.OVERFLOW]
 
     def _settle_races(self, events: list[Event]) -> None:
         merged: dict[int, Finding] = {}
         homes: dict[object, int] = {}
         # Errors first, and the most distant threads: they show best what kind of sync is missing.
-        for event in sorted(events, key=lambda event: (event.values[0], -event.values[1])):
-            found = race(self._scene, event)
+        peeking = peeks(self._scene, events)
+        for event in sorted(events, key=lambda e: (e.values[0] or e in peeking, -e.values[1])):
+            found = race(self._scene, event, is_peek=event in peeking)
             if found.severity == "error":
                 self._racy.add(_array(event))
             elif _array(event) in self._racy:
@@ -113,6 +149,7 @@ class Ledger:
         self.settle()
         self._seen.clear()
         self._racy.clear()
+        self._spoiled.clear()
         findings, self._findings = self._findings, []
         return findings
 
@@ -123,8 +160,22 @@ class Ledger:
         """A racy read may find memory unwritten, and a launch that went wrong leaves it so."""
         if is_never_written(event):
             return not self._has_error()
-        derailed = any(f.kind in ("barrier-divergence", "invalid-launch") for f in self._findings)
+        errors = (finding for finding in self._findings if finding.severity == "error")
+        derailed = any(f.kind in ("barrier-divergence", "invalid-launch") for f in errors)
         return _array(event) not in self._racy and not derailed
+
+
+def _one_for_each_cause(events: list[Event]) -> list[Event]:
+    """Some faults of a launch are one fault, however many lines they show at."""
+    kept: dict[object, Event] = {}
+    for number, event in enumerate(events):
+        is_one = event.kind in (*_SPOILING, EventKind.LEFT_LOOP) or _overruns_dynamic_shared(event)
+        key = (event.kind, _array(event)) if is_one else number
+        if key not in kept or (
+            event.kind == EventKind.ALIAS and event.values[0] > kept[key].values[0]
+        ):
+            kept[key] = event
+    return list(kept.values())
 
 
 def _overruns_dynamic_shared(event: Event) -> bool:

@@ -1,18 +1,20 @@
 """Findings about two accesses that nothing orders."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from academy.simulator.diagnosis.addresses import VERBS
 from academy.simulator.diagnosis.scene import Actor, Scene, make_finding
 from academy.simulator.layout import Space
 from academy.simulator.native import UNKNOWN_BLOCK, AccessKind, Event, Who
+from academy.simulator.ptx.statements import items
 from academy.simulator.records import Finding
 
 _LOOP_LINES = 12
 _READS = (AccessKind.READ, AccessKind.STRONG_READ)
 
 
-def race(scene: Scene, event: Event) -> Finding:
+def race(scene: Scene, event: Event, *, is_peek: bool) -> Finding:
     # The read is where the wrong value appears, so it leads; but a line is needed to lead.
     two_streams = event.other.block == UNKNOWN_BLOCK
     pairs = [(who, scene.actor(who, with_kernel=two_streams)) for who in (event.who, event.other)]
@@ -33,19 +35,30 @@ def race(scene: Scene, event: Event) -> Finding:
         message = (
             f"{one.title} and {other.title}{elsewhere} both write the same value to {at.title}."
         )
+    elif is_peek:
+        message = (
+            f"{one.title} reads {at.title} before its atomic, while {other.title} updates it "
+            f"atomically{elsewhere}. The value read may be out of date."
+        )
     else:
         message = (
             f"{one.title} {verbs[0]} {at.title} and {other.title} {verbs[1]} it{elsewhere}, with "
             "nothing to order the two."
         )
-    advice = (
-        "That is harmless while the values agree. Let one thread write it, or make the store "
-        "atomic."
-        if same_value
-        else _advice(scene, event, (first, one), (second, other))
-    )
+    if same_value:
+        advice = (
+            "That is harmless while the values agree. Let one thread write it, or make the store "
+            "atomic."
+        )
+    elif is_peek:
+        advice = (
+            "That is harmless if the read only saves a needless atomic. Take everything else from "
+            "the value that the atomic returns. A relaxed `cuda::atomic_ref` load is not a race."
+        )
+    else:
+        advice = _advice(scene, event, (first, one), (second, other))
     sites = one.site(f"{verbs[0]} {at.title}"), other.site(f"{verbs[1]} {at.title}")
-    return make_finding("race", message, advice, *sites, at=at, warning=same_value)
+    return make_finding("race", message, advice, *sites, at=at, warning=same_value or is_peek)
 
 
 def _advice(scene: Scene, event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -> str:
@@ -72,6 +85,11 @@ def _advice(scene: Scene, event: Event, first: tuple[Who, Actor], second: tuple[
         )
     if {a.access, b.access} <= {AccessKind.STRONG_READ, AccessKind.STRONG_WRITE}:
         return "Atomics with block scope do not exclude other blocks. Use device scope."
+    if _read_and_update(event) and _stores_what_it_read(scene, a, b):
+        return (
+            "An update that comes between the read and the store is lost. Make the two one atomic, "
+            "such as atomicAdd, or use a loop with atomicCAS."
+        )
     if AccessKind.STRONG_WRITE in (a.access, b.access):
         return (
             "An atomic is safe only beside other atomics. Order the plain access before or after "
@@ -96,7 +114,7 @@ def _advice(scene: Scene, event: Event, first: tuple[Who, Actor], second: tuple[
         barrier += (
             " (or `__syncwarp()`, if only one warp shares the data: lanes do not run in step)"
         )
-    if _barrier_between(scene, write=b, read=a):
+    if _barrier_between(scene, b, a):
         return (
             "A barrier follows the write, so this one belongs to the loop's next round. Put "
             f"{barrier} after the read too."
@@ -104,9 +122,9 @@ def _advice(scene: Scene, event: Event, first: tuple[Who, Actor], second: tuple[
     return f"Put {barrier} between the two."
 
 
-def _barrier_between(scene: Scene, write: Who, read: Who) -> bool:
+def _barrier_between(scene: Scene, first: Who, second: Who) -> bool:
     """In the source of the innermost function that holds both."""
-    paths = zip(*(scene.program.lines_at(who.site)[::-1] for who in (write, read)), strict=False)
+    paths = zip(*(scene.program.lines_at(who.site)[::-1] for who in (first, second)), strict=False)
     for start, end in paths:
         if start != end:
             lines = scene.sources.text([start.file]).split("\n")[start.number : end.number - 1]
@@ -118,17 +136,61 @@ def is_benign(scene: Scene, event: Event) -> bool:
     return _seeds_a_swap(scene, event) or _is_library_habit(scene, event)
 
 
+def _read_and_update(event: Event) -> tuple[Who, Who] | None:
+    """If the race is between a thread's plain read and another's atomic or volatile write."""
+    read, write = sorted((event.who, event.other), key=lambda who: who.access)
+    fits = (read.access, write.access) == (AccessKind.READ, AccessKind.STRONG_WRITE)
+    return (read, write) if fits and read.site and write.site else None
+
+
+def peeks(scene: Scene, events: Sequence[Event]) -> list[Event]:
+    """The races between atomics and a plain read that its own atomic on the same place follows."""
+    pairs = [(event, pair) for event in events if (pair := _read_and_update(event))]
+    sites = {read.site for _, (read, write) in pairs if _peeks_before(scene, read, write)}
+    return [event for event, (read, _) in pairs if read.site in sites]
+
+
+def _peeks_before(scene: Scene, read: Who, write: Who) -> bool:
+    flow = scene.dataflow
+    return (
+        flow.statement(write.site).opcode in ("atom", "red")
+        and _source_order(scene, read) < _source_order(scene, write)
+        and not _barrier_between(scene, read, write)
+        and any(flow.same_place(read.site, site) for site in flow.copies(write.site))
+        and not _stores_what_it_read(scene, read, write)
+    )
+
+
+def _source_order(scene: Scene, who: Who) -> list[tuple[int, ...]]:
+    """From the kernel inwards: the lines within each function, and then the order of its code."""
+    order: list[tuple[int, ...]] = []
+    site = who.site
+    while site:
+        chain = scene.dataflow.statement(site).chain
+        function, index, site = scene.program.describe(site)
+        own = [line for line in function.module.lines(chain) if scene.sources.choose([line])]
+        order.insert(0, (*(line.number for line in own[::-1]), 0, index))
+    return order
+
+
+def _stores_what_it_read(scene: Scene, read: Who, write: Who) -> bool:
+    """As `atomicExch(p, *p + 1)` does, which is a read-modify-write that is not atomic."""
+    flow = scene.dataflow
+    results = {flow.value(read.site, name) for name in items(flow.statement(read.site).operands[0])}
+    return any(
+        results & flow.ancestors(flow.value(site, store.operands[-1]))
+        for site in flow.copies(write.site)
+        if (store := flow.statement(site)).has("exch") or store.opcode == "st"
+    )
+
+
 def _seeds_a_swap(scene: Scene, event: Event) -> bool:
     """`old = *p` just before an atomicCAS loop is a guess, which the loop corrects."""
-    read, write = sorted((event.who, event.other), key=lambda who: who.access)
-    if (read.access, write.access) != (AccessKind.READ, AccessKind.STRONG_WRITE):
+    pair = _read_and_update(event)
+    if not pair:
         return False
-    if not read.site or not write.site:
-        return False
-    function, index, _ = scene.program.describe(write.site)
-    assert function.lowered
-    guesses, swaps = (scene.program.lines_at(who.site) for who in (read, write))
-    return index in function.lowered.swaps and any(
+    guesses, swaps = (scene.program.lines_at(who.site) for who in pair)
+    return scene.dataflow.statement(pair[1].site).has("cas") and any(
         guesses[0].file == swap.file and 0 <= swap.number - guesses[0].number <= _LOOP_LINES
         for swap in swaps
         if guesses

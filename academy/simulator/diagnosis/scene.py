@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from academy.simulator.allocations import Allocation, Kind
+from academy.simulator.diagnosis.dataflow import Dataflow
 from academy.simulator.layout import Described, Space
 from academy.simulator.names import short_name
 from academy.simulator.native import UNKNOWN_BLOCK, Place, Who, host_stack
@@ -93,6 +94,7 @@ class Scene:
         self.program = program
         self.timeline = timeline
         self.sources = program.sources
+        self.dataflow = Dataflow(program)
 
     def host(self) -> Actor:
         return Actor(self.sources.host_line(host_stack()), "the host", None)

@@ -43,8 +43,8 @@ class Lowered:
     unsupported: dict[int, str]
     #: A kernel's arguments, and where each lies in its parameter block.
     arguments: dict[Variable, int]
-    #: Which operations are a compare-and-swap.
-    swaps: frozenset[int]
+    #: For each operation, the statement that it is a part of.
+    statements: list[Statement]
 
 
 def lower_function(function: Function, linker: ModuleLinker) -> Lowered:
@@ -73,9 +73,8 @@ def lower_function(function: Function, linker: ModuleLinker) -> Lowered:
     _resolve_jumps(code.operations, starts)
     passed = [] if function.is_kernel else parameters
     interface = [[code.frame.index(variable) for variable in part] for part in (results, passed)]
-    swaps = frozenset(i for i, statement in enumerate(origins) if statement.has("cas"))
     words = _serialize(code, interface, origins, linker)
-    return Lowered(words, [s.chain for s in origins], unsupported, code.arguments, swaps)
+    return Lowered(words, [s.chain for s in origins], unsupported, code.arguments, origins)
 
 
 def _read(statement: Statement) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from academy.simulator import card
 from academy.simulator.allocations import Kind
 from academy.simulator.counters import BYTE_COUNTERS, EVENT_COUNTERS
+from academy.simulator.diagnosis.aliases import which_array
 from academy.simulator.diagnosis.control import out_of_time, timeout
 from academy.simulator.layout import SHARED_SPACING, Space, spaced
 from academy.simulator.native import (
@@ -97,6 +98,8 @@ def execute(runtime: Runtime, work: Work, stream: int, *, cooperative: bool) -> 
 def on_event(runtime: Runtime, event: Event) -> int:
     if event.kind == EventKind.SERVICE:
         return serve(runtime, event)
+    if event.kind == EventKind.WHICH_ARRAY:
+        return which_array(runtime.scene, event.who)
     if event.kind == EventKind.PROGRESS:
         work = runtime.timeline.work_at(core().sim_now())
         if work and runtime.observers.on_progress:

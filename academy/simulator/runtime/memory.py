@@ -97,6 +97,7 @@ def allocate_rows(runtime: Runtime, out: int, out_pitch: int, width: int, height
     put(out_pitch, pitch)
     if allocation := reserve(runtime, out, pitch * height, Kind.DEVICE):
         allocation.pitch, allocation.width = pitch, width
+        core().sim_set_rows(allocation.address, pitch, width)
 
 
 @call("cudaHostRegister")

@@ -20,7 +20,7 @@ from academy.invocation import python_command
 from academy.processes.watchdog import ProcessLimits
 from academy.toolchain.cache import cache_dir
 
-LIMITS = ProcessLimits(seconds=60)
+LIMITS = ProcessLimits(seconds=900, cpu_seconds=120, idle_seconds=30)
 #: What the back end links against, and Debian's package for each.
 _LIBRARIES = {"vulkan": "libvulkan1", "SM": "libsm6", "Xext": "libxext6"}
 #: Luisa says this at every start, though nothing here opens a window.

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from academy.backends.channel import Channel, Message
 from academy.backends.device import CallError
-from academy.errors import AcademyError
+from academy.errors import AcademyError, MachineError, machine_trouble
 
 _LIBC = ctypes.CDLL(None)
 _PR_SET_PDEATHSIG = 1
@@ -33,13 +33,16 @@ def serve(channel: Channel) -> None:
             return
         name, parameters = message["request"], message["parameters"]
         try:
-            if name == "open":
-                session = pkgutil.resolve_name(parameters.pop("session"))(channel, **parameters)
-                reply: Message = {"result": None}
-            else:
-                reply = {"result": getattr(session, name)(**parameters)}
+            with machine_trouble():
+                if name == "open":
+                    session = pkgutil.resolve_name(parameters.pop("session"))(channel, **parameters)
+                    reply: Message = {"result": None}
+                else:
+                    reply = {"result": getattr(session, name)(**parameters)}
         except CallError as error:
             reply = {"call_error": str(error)}
+        except MachineError as error:
+            reply = {"trouble": str(error)}
         except AcademyError as error:
             reply = {"error": str(error)}
         except Exception as error:

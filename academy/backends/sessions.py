@@ -79,9 +79,9 @@ class OnSimulator:
             self._tell({"finding": finding.to_json()})
 
     def _on_launch(self, launch: Any) -> None:
-        # A call's launches go with its report, so an endless loop of them is no sign of life.
-        if self._forward_launches:
-            self._tell({"launch": launch.to_json()})
+        # A call's launches go with its report. Each is still a sign of life: an endless loop of
+        # them meets the limit on instructions.
+        self._tell({"launch": launch.to_json()} if self._forward_launches else {})
 
     def _tell(self, event: Message) -> None:
         _LIBC.fflush(None)

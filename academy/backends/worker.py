@@ -5,22 +5,26 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from academy.arrays import buffers
 from academy.backends.channel import Channel, Message
 from academy.backends.device import CallError
-from academy.errors import AcademyError
+from academy.errors import AcademyError, MachineError
+from academy.processes.limits import Breach, ProcessLimits, describe_breach, describe_trouble
 from academy.processes.sandbox import Sandbox, active_sandbox
-from academy.processes.watchdog import Breach, ProcessLimits, Sink, Watchdog, describe_breach
+from academy.processes.watchdog import Sink, Watchdog
 from academy.simulator.records import Dim3, Finding, Launch, Operation, Sample
 
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
 _SESSIONS = "academy.backends.sessions"
 _KEPT_OUTPUT_BYTES = 1 << 20
+#: An array is uploaded and downloaded again, and the checkers keep notes on it.
+_COPIES_OF_AN_ARRAY = 3
 
 _SIGNALS = {
     signal.SIGSEGV: "crashed with a segmentation fault (SIGSEGV)",
@@ -62,7 +66,8 @@ class Listener:
 class Worker:
     """Answers the requests of `serve.py`. It dies with the thread that made it, and on Ctrl-C.
 
-    `stdin` is a descriptor, or None for the parent's own.
+    `stdin` is a descriptor, or None for the parent's own. Where the worker's end says nothing about
+    the code that it ran, every request raises MachineError.
     """
 
     def __init__(
@@ -75,6 +80,7 @@ class Worker:
         self._limits = limits = sandbox.tighten(limits) if sandbox else limits
         self._listener = listener = listener or Listener()
         self._kept = {"stdout": bytearray(), "stderr": bytearray()}
+        self._killed = False
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = _spawn(theirs.fileno(), stdin, sandbox)
@@ -87,7 +93,11 @@ class Worker:
         }
         # A process that the user's code forked could otherwise hold the channel open for ever.
         self._watchdog = Watchdog(
-            self._process.pid, limits, sinks, on_exit=lambda: ours.shutdown(socket.SHUT_RD)
+            self._process.pid,
+            limits,
+            sinks,
+            on_exit=lambda: ours.shutdown(socket.SHUT_RD),
+            has_unread=lambda: _has_unread(ours),
         )
 
     def __enter__(self) -> Self:
@@ -100,6 +110,7 @@ class Worker:
         self._channel.close()
 
     def kill(self) -> None:
+        self._killed = True
         self._watchdog.kill()
 
     def open(self, session: str, **parameters: Any) -> None:
@@ -131,7 +142,9 @@ class Worker:
 
     def request(self, name: str, /, **parameters: Any) -> Any:
         """Run a request under the time limits. Raises CallError or WorkerEndedError."""
-        self._watchdog.start_clock()
+        arguments = parameters.get("arguments")
+        arrays = buffers(arguments).values() if isinstance(arguments, Mapping) else ()
+        self._watchdog.start_clock(_COPIES_OF_AN_ARRAY * sum(b.data.nbytes for b in arrays))
         try:
             return self._exchange(name, parameters)
         finally:
@@ -159,9 +172,12 @@ class Worker:
         return keep
 
     def _exchange(self, name: str, parameters: Message) -> Any:
+        # It waits for us for as long as the arrays take to send.
+        self._watchdog.heard(expect_silence=True)
         # A dead worker's last messages are still there to be read.
         with suppress(ConnectionError):
             self._channel.send({"request": name, "parameters": parameters})
+        self._watchdog.heard()
         while True:
             try:
                 message = self._channel.receive()
@@ -175,6 +191,8 @@ class Worker:
                     raise CallError(text)
                 case {"error": text}:
                     raise AcademyError(text)
+                case {"trouble": text}:
+                    raise MachineError(text)
                 case {"finding": finding}:
                     self._watchdog.drain()
                     self._listener.on_finding(Finding.from_json(finding))
@@ -187,7 +205,7 @@ class Worker:
                 case {"sample": sample}:
                     self._listener.on_sample(Sample(**sample))
 
-    def _ending(self) -> WorkerEndedError:
+    def _ending(self) -> WorkerEndedError | MachineError:
         status = self._process.wait()
         self._watchdog.join()
         if self._sandbox:
@@ -196,7 +214,18 @@ class Worker:
         elif status == -signal.SIGINT:
             # Ctrl-C reached the worker first. That is no verdict on the user's code.
             raise KeyboardInterrupt
-        return WorkerEndedError(status, self._watchdog.breach, self._limits)
+        breach = self._watchdog.breach
+        if not self._killed and (trouble := describe_trouble(status, breach, self._limits)):
+            held = f" It held {self._watchdog.resident_bytes / 2**30:.1f} GiB of memory."
+            return MachineError(f"The worker {trouble}{held if breach is None else ''}")
+        return WorkerEndedError(status, breach, self._limits)
+
+
+def _has_unread(connection: socket.socket) -> bool:
+    try:
+        return bool(connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+    except (BlockingIOError, ConnectionError):
+        return False
 
 
 def _spawn(descriptor: int, stdin: int | None, sandbox: Sandbox | None) -> subprocess.Popen[bytes]:

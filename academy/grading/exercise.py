@@ -5,7 +5,7 @@ from pathlib import Path
 
 from academy.backends import choose_backend
 from academy.course import Exercise
-from academy.errors import MachineError
+from academy.errors import MachineError, machine_trouble
 from academy.grading.answer import Answer
 from academy.grading.checks import judge, judge_unbuilt, judge_untried
 from academy.grading.metrics import find_metric
@@ -32,7 +32,8 @@ def grade_exercise(
         exercise.name, "todo", answer.source, chosen.name, seed, simulated=not exercise.needs
     )
     try:
-        seen = RUNNERS[problem.runner](answer, chosen.card, seed).run()
+        with machine_trouble():
+            seen = RUNNERS[problem.runner](answer, chosen.card, seed).run()
     except CompileError as error:
         return judge_unbuilt(problem.checks, error.log, blank)
     except MachineError as error:

@@ -126,7 +126,7 @@ def _execute(
             stopped = True
             worker.kill()
 
-    limits = ProcessLimits(seconds=program.seconds + (0 if on_card else _GRACE_SECONDS))
+    limits = ProcessLimits(program.seconds + (0 if on_card else _GRACE_SECONDS), timeout=True)
     watching = replace(listener, on_finding=on_finding, on_launch=run.launches.append)
     with Worker(limits, watching, program.stdin) as worker:
         if not on_card:

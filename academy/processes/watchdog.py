@@ -6,44 +6,54 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import psutil
+
+from academy.processes.limits import Breach, ProcessLimits, describe_breach
+
+__all__ = ["Breach", "ProcessLimits", "Sink", "Watchdog", "describe_breach"]
 
 Sink = Callable[[bytes], None]
 
 _POLL_SECONDS = 0.05
+#: Finding a process's children means reading about every process on the machine.
+_POLLS_PER_CENSUS = 20
+#: No more than this counts between two polls. After a longer gap we were suspended ourselves.
+_LONGEST_STEP_SECONDS = 0.5
 _LEAST_FILE_BYTES = 256 << 10
-#: A process that sleeps or waits for a lock uses no CPU time, so wall time counts at this rate.
-_WALL_SECONDS_PER_CPU_SECOND = 3
-
-
-def _default_memory() -> int:
-    return min(8 << 30, psutil.virtual_memory().total * 3 // 4)
+#: A process that takes or prints this much during one silence is not merely hung.
+_HOARD_RESIDENT_BYTES, _HOARD_VIRTUAL_BYTES, _FLOOD_BYTES = 64 << 20, 1 << 30, 256 << 10
 
 
 @dataclass(frozen=True)
-class ProcessLimits:
-    #: Wall-clock seconds for one request.
-    seconds: float
-    #: Seconds without a sign of life. These are CPU seconds, which a busy machine does not use up.
-    silence: float | None = None
-    memory_bytes: int = field(default_factory=_default_memory)
-    output_bytes: int = 16 << 20
-    #: With a limit on the processes that it starts, their memory and CPU time count as its own.
-    processes: int | None = None
-    #: Where it may write, and how much in all.
-    folders: tuple[Path, ...] = ()
-    folder_bytes: int = 1 << 30
+class _Usage:
+    """What a process and its children have used, by one moment."""
+
+    moment: float
+    user_seconds: float
+    cpu_seconds: float
+    resident_bytes: float
+    virtual_bytes: float
+    output_bytes: int
 
 
-Breach = Literal["seconds", "silence", "memory", "output", "processes", "files", "reader gone"]
+@dataclass
+class _Silence:
+    """The time since the last sign of life."""
+
+    start: _Usage
+    expected: bool = False
+    user_seconds: float = 0
+    asleep_seconds: float = 0
 
 
 class Watchdog:
-    """`sinks` maps the read end of each of the process's pipes to where its bytes go."""
+    """`sinks` maps the read end of each of the process's pipes to where its bytes go.
+
+    `has_unread` says whether the process has sent a sign of life that nobody has read yet.
+    """
 
     def __init__(
         self,
@@ -51,34 +61,40 @@ class Watchdog:
         limits: ProcessLimits,
         sinks: Mapping[int, Sink],
         on_exit: Callable[[], None],
+        has_unread: Callable[[], bool] = lambda: False,
     ) -> None:
         self.breach: Breach | None = None
         self._process = psutil.Process(pid)
         self._family = [self._process]
         self._limits = limits
         self._sinks = dict(sinks)
-        self._on_exit = on_exit
-        self._written = 0
+        self._on_exit, self._has_unread = on_exit, has_unread
+        self._written = self._polls = self._spare_bytes = 0
         self._draining = threading.Lock()
-        self._started: float | None = None
-        self._heard = (0.0, 0.0)
-        self._silence_expected = False
+        self._started: _Usage | None = None
+        self._polled = self._usage()
+        self._silence = _Silence(self._polled)
+        self._suspended_seconds = 0.0
         for pipe in sinks:
             os.set_blocking(pipe, False)
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
 
-    def start_clock(self) -> None:
+    @property
+    def resident_bytes(self) -> float:
+        """At the last look."""
+        return self._polled.resident_bytes
+
+    def start_clock(self, spare_bytes: int = 0) -> None:
+        """`spare_bytes` is memory that the request needs, and that is no sign of hoarding."""
         self.heard()
-        self._started = time.monotonic()
+        self._started, self._spare_bytes = self._silence.start, spare_bytes
 
     def stop_clock(self) -> None:
         self._started = None
 
     def heard(self, *, expect_silence: bool = False) -> None:
-        with suppress(psutil.NoSuchProcess):
-            self._heard = (time.monotonic(), self._cpu_seconds())
-        self._silence_expected = expect_silence
+        self._silence = _Silence(self._usage(), expect_silence)
 
     def drain(self) -> None:
         """Pass on everything that the process has written so far."""
@@ -115,41 +131,85 @@ class Watchdog:
         self.kill()
 
     def _watch(self) -> None:
+        due = 0.0
         with suppress(psutil.NoSuchProcess):
             while self._process.status() != psutil.STATUS_ZOMBIE:
                 select.select(list(self._sinks), [], [], _POLL_SECONDS)
                 self.drain()
-                if breach := self._find_breach():
-                    self._stop(breach)
+                if time.monotonic() >= due:
+                    due = time.monotonic() + _POLL_SECONDS
+                    if breach := self._find_breach():
+                        self._stop(breach)
         self.drain()
         self._on_exit()
 
     def _find_breach(self) -> Breach | None:
         limits = self._limits
-        if limits.processes:
+        self._polls += 1
+        if limits.processes or self._polls % _POLLS_PER_CENSUS == 0:
             self._family = [self._process, *self._process.children(recursive=True)]
-            if len(self._family) > limits.processes:
-                return "processes"
-        if self._summed(lambda process: process.memory_info().rss) > limits.memory_bytes:
+        before, now = self._polled, self._usage()
+        if not now.virtual_bytes:  # It is ending.
+            return None
+        self._polled = now
+        if limits.processes and len(self._family) > limits.processes:
+            return "processes"
+        if now.resident_bytes > limits.memory_bytes:
             return "memory"
         if sum(map(_bytes_in, limits.folders)) > limits.folder_bytes:
             return "files"
-        started, now = self._started, time.monotonic()
+        return self._find_suspension(before, now) or self._find_overtime(before, now)
+
+    def _find_suspension(self, before: _Usage, now: _Usage) -> Breach | None:
+        if not (most := self._limits.idle_seconds):
+            return None
+        stopped = self._summed(lambda process: process.status() == psutil.STATUS_STOPPED)
+        if stopped and now.cpu_seconds == before.cpu_seconds:
+            self._suspended_seconds += _step(before.moment, now.moment)
+        else:
+            self._suspended_seconds = 0
+        return "suspended" if self._suspended_seconds > most else None
+
+    def _find_overtime(self, before: _Usage, now: _Usage) -> Breach | None:
+        limits, started, silence = self._limits, self._started, self._silence
         if started is None:
             return None
-        if now - started > self._limits.seconds:
+        if limits.cpu_seconds and now.cpu_seconds - started.cpu_seconds > limits.cpu_seconds:
+            return "cpu"
+        if now.moment - started.moment > limits.seconds:
             return "seconds"
-        if self._silence_expected:
+        if silence.expected or self._has_unread():
             return None
-        wall, cpu = self._heard
-        # One that is only waiting for a core is not hung, however busy the machine is.
-        asleep = not self._summed(lambda process: process.status() == psutil.STATUS_RUNNING)
-        waited = asleep * (now - wall) / _WALL_SECONDS_PER_CPU_SECOND
-        silence = max(self._cpu_seconds() - cpu, waited)
-        return "silence" if self._limits.silence and silence > self._limits.silence else None
+        since = max(before, silence.start, key=lambda usage: usage.moment)
+        silence.user_seconds += _step(since.user_seconds, now.user_seconds)
+        if limits.silence and silence.user_seconds > limits.silence:
+            return self._name_silence(silence.start, now)
+        if limits.idle_seconds and not self._summed(_is_awake):
+            silence.asleep_seconds += _step(since.moment, now.moment)
+            if silence.asleep_seconds > limits.idle_seconds:
+                return "asleep"
+        return None
 
-    def _cpu_seconds(self) -> float:
-        return self._summed(lambda process: sum(process.cpu_times()[:2]))
+    def _name_silence(self, start: _Usage, now: _Usage) -> Breach:
+        """A loop that allocates or prints in small pieces runs out of time before its limit."""
+        if now.output_bytes - start.output_bytes > _FLOOD_BYTES:
+            return "flooding"
+        hoard = max(
+            now.resident_bytes - start.resident_bytes - _HOARD_RESIDENT_BYTES,
+            now.virtual_bytes - start.virtual_bytes - _HOARD_VIRTUAL_BYTES,
+        )
+        return "hoarding" if hoard > self._spare_bytes else "silence"
+
+    def _usage(self) -> _Usage:
+        user = system = resident = virtual = 0.0
+        for process in self._family:
+            with suppress(psutil.NoSuchProcess):
+                times, memory = process.cpu_times(), process.memory_info()
+                user += times.user + times.children_user
+                system += times.system + times.children_system
+                resident += memory.rss
+                virtual += memory.vms
+        return _Usage(time.monotonic(), user, user + system, resident, virtual, self._written)
 
     def _summed(self, measure: Callable[[psutil.Process], float]) -> float:
         total = 0.0
@@ -159,18 +219,14 @@ class Watchdog:
         return total
 
 
-def describe_breach(breach: Breach, limits: ProcessLimits) -> str:
-    """It continues "The call ..." or "nvcc ..."."""
-    return {
-        "seconds": f"did not end within the time limit of {limits.seconds:g} s",
-        "silence": "hung in host code, and was stopped: look for a loop that never ends, "
-        "or for a printf in a kernel's inner loop",
-        "memory": f"went past the memory limit of {limits.memory_bytes / 2**30:.3g} GiB",
-        "output": f"went past the output limit of {limits.output_bytes / 2**20:.3g} MiB",
-        "processes": f"went past the limit of {limits.processes} processes",
-        "files": f"went past the limit of {limits.folder_bytes / 2**30:.3g} GiB of files",
-        "reader gone": "was stopped, as nothing was reading its output",
-    }[breach]
+def _step(before: float, now: float) -> float:
+    return min(max(now - before, 0), _LONGEST_STEP_SECONDS)
+
+
+def _is_awake(process: psutil.Process) -> bool:
+    """A thread that waits for a core or for the disk is not asleep, however long it waits."""
+    threads = (psutil.Process(thread.id) for thread in process.threads())
+    return any(t.status() not in (psutil.STATUS_SLEEPING, psutil.STATUS_ZOMBIE) for t in threads)
 
 
 def _bytes_in(folder: Path) -> int:

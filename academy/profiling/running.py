@@ -23,7 +23,7 @@ from academy.toolchain import Build, Resources, ptx_modules, ptx_resources
 
 _SECONDS = 60
 #: The simulator's own timeout names the loop, so it has to come first.
-_PROGRAM_LIMITS = ProcessLimits(seconds=_SECONDS + 2)
+_PROGRAM_LIMITS = ProcessLimits(seconds=_SECONDS + 2, timeout=True)
 #: A trace takes megabytes. Past this many launches only a kernel's first one keeps it.
 _MOST_TRACES = 16
 _MOST_FLOPS, _MOST_BYTES = 1 << 30, 1 << 27

@@ -9,13 +9,19 @@ import psutil
 import pytest
 
 from academy.backends.worker import Listener, Worker
+from academy.errors import MachineError
 from academy.processes.watchdog import ProcessLimits, Watchdog
 
 SHELL = Path("/bin/sh")
+SPIN = "while :; do :; done"
+
+
+def python(code):
+    return f"exec '{sys.executable}' -S -c '{code}'"
 
 
 def run_script(script, listener=None, **limits):
-    with Worker(ProcessLimits(**{"seconds": 60, **limits}), listener) as worker:
+    with Worker(ProcessLimits(**{"seconds": 120, **limits}), listener) as worker:
         return worker.run_program(SHELL, ["-c", script]), worker.take_output()
 
 
@@ -32,18 +38,48 @@ def test_a_crash_is_named():
 @pytest.mark.parametrize(
     ("script", "limits", "words"),
     [
-        ("sleep 60", {"seconds": 0.3}, "time limit of 0.3 s"),
-        ("while :; do :; done", {"silence": 0.3}, "hung in host code"),
-        ("sleep 60", {"silence": 0.1}, "hung in host code"),
+        ("sleep 60", {"seconds": 0.3, "timeout": True}, "time limit of 0.3 s"),
+        (SPIN, {"silence": 0.5}, "hung in host code"),
+        (f"({SPIN}) & wait", {"cpu_seconds": 0.5}, "0.5 s of CPU time"),
         (
-            f"exec '{sys.executable}' -c 'x = b\"x\" * 2**28; import time; time.sleep(60)'",
+            python('x = b"x" * 2**28; import time; time.sleep(60)'),
             {"memory_bytes": 2**27},
             "memory limit of 0.125 GiB",
         ),
+        (python('x = b"x" * 2**28\nwhile True: pass'), {"silence": 1}, "kept taking memory"),
+        (python('print("x" * 2**20)\nwhile True: pass'), {"silence": 1}, "kept printing"),
     ],
 )
 def test_each_limit_ends_the_process_and_is_named(script, limits, words):
     assert words in str(run_script(script, **limits)[0])
+
+
+@pytest.mark.parametrize(
+    ("script", "limits", "words"),
+    [
+        ("sleep 60", {"seconds": 0.3}, "0.3 s by the wall clock"),
+        ("sleep 60", {"silence": 5, "idle_seconds": 0.3}, "asleep for 0.3 s"),
+        ("kill -STOP $$", {"idle_seconds": 0.3}, "suspended for 0.3 s"),
+        ("kill -KILL $$", {}, "killed .SIGKILL."),
+        ("kill -TERM $$", {}, "killed .SIGTERM."),
+    ],
+)
+def test_the_wall_clock_and_a_kill_are_the_machines_trouble(script, limits, words):
+    with pytest.raises(MachineError, match=words):
+        run_script(script, **limits)
+
+
+def test_a_small_machines_memory_limit_is_its_own_trouble(monkeypatch):
+    small = psutil.virtual_memory()._replace(total=2**27)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
+    with pytest.raises(MachineError, match="all that this machine can spare"):
+        run_script(python('x = b"x" * 2**28; import time; time.sleep(60)'))
+
+
+def test_a_thread_that_works_keeps_its_process_awake():
+    code = 'import threading; threading.Thread(target=exec, args=["while 1: pass", {}]).start()'
+    ending, _ = run_script(python(code), silence=1.5, idle_seconds=0.5)
+    assert ending.breach == "silence"
 
 
 def test_output_stops_exactly_at_its_limit():
@@ -61,7 +97,7 @@ def test_an_interrupted_worker_is_no_verdict():
 def test_a_worker_dies_with_its_parent():
     parent = """
 import os, pathlib
-from academy.processes.watchdog import ProcessLimits, Watchdog
+from academy.processes.watchdog import ProcessLimits
 from academy.backends.worker import Listener, Worker
 worker = Worker(ProcessLimits(60), Listener(stdout=lambda data: os.write(1, data)))
 worker.run_program(pathlib.Path("/bin/sh"), ["-c", "echo $$; exec sleep 60"])
@@ -76,11 +112,13 @@ worker.run_program(pathlib.Path("/bin/sh"), ["-c", "echo $$; exec sleep 60"])
     pytest.fail("the worker outlived its parent")
 
 
-def test_silence_is_no_hang_while_the_simulator_readies_code():
-    limits = ProcessLimits(seconds=0.5, silence=0.01)
-    with subprocess.Popen(["sleep", "60"]) as process:
-        watchdog = Watchdog(process.pid, limits, {}, lambda: None)
+@pytest.mark.parametrize(("expected", "unread"), [(True, False), (False, True)])
+def test_silence_is_no_hang_while_code_is_readied_or_the_parent_is_behind(expected, unread):
+    limits = ProcessLimits(seconds=600, silence=0.1, cpu_seconds=0.5)
+    with subprocess.Popen([SHELL, "-c", f"read go; {SPIN}"], stdin=subprocess.PIPE) as process:
+        watchdog = Watchdog(process.pid, limits, {}, lambda: None, lambda: unread)
         watchdog.start_clock()
-        watchdog.heard(expect_silence=True)
+        watchdog.heard(expect_silence=expected)
+        process.stdin.close()
         watchdog.join()
-    assert watchdog.breach == "seconds"
+    assert watchdog.breach == "cpu"

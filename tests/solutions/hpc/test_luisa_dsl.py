@@ -92,7 +92,7 @@ def test_a_mistake_fails(text, check, words, tmp_path):
 @pytest.mark.full
 @needs_luisa
 def test_a_kernel_that_never_ends_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(luisa, "LIMITS", replace(luisa.LIMITS, seconds=10))
+    monkeypatch.setattr(luisa, "LIMITS", replace(luisa.LIMITS, cpu_seconds=20))
     loop = "    while strength > 0.0:\n        target.write(pixel, source.read(pixel))\n"
     verdict = grade(SOLUTION + loop, tmp_path)
     assert "did not end within the time limit" in verdict.check("correctness").message

@@ -6,7 +6,18 @@ from pathlib import Path
 
 import pytest
 
+from academy.grading.full_size import SWITCH
 from academy.notebook.desk import WORKSPACE_VARIABLE
+
+# The full-size step takes seconds for each pass. `check-course` gives it to every solution, and the
+# tests of that step ask for it with the `full_size` fixture.
+os.environ[SWITCH] = "0"
+
+
+@pytest.fixture
+def full_size(monkeypatch):
+    monkeypatch.delenv(SWITCH)
+
 
 # That step takes up to 20 s for each right answer. Its own tests turn it on, as does check-course.
 os.environ["ACADEMY_FULL_SIZE"] = "0"

@@ -17,7 +17,7 @@ import psutil
 
 from academy.backends.worker import Worker, WorkerEndedError
 from academy.invocation import python_command
-from academy.processes.watchdog import ProcessLimits
+from academy.processes.limits import ProcessLimits
 from academy.toolchain.cache import cache_dir
 
 LIMITS = ProcessLimits(seconds=900, cpu_seconds=120, idle_seconds=30)

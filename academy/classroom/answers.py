@@ -9,7 +9,7 @@ from academy.classroom.archives import File, RefusedError
 from academy.classroom.assignment import Item
 from academy.classroom.scoring import Mark, mark_without_verdict
 from academy.course.files import digest, read_bytes
-from academy.grading.includes import included_names
+from academy.course.headers import included_names
 
 MOST_SOURCE_BYTES, MOST_HEADERS = 1 << 20, 16
 _MOST_LISTED = 4

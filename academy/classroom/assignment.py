@@ -12,7 +12,6 @@ from academy.course import Course, Exercise, manifest
 from academy.course.manifest import TABLES, TEXT, Field
 from academy.errors import AcademyError
 from academy.problems import find_problem
-from academy.problems.base import KernelProblem
 
 #: How an exercise's points are shared, unless the assignment says otherwise.
 USUAL_POINTS: Mapping[str, float] = {"correctness": 5, "safety": 2, "efficiency": 2, "speed": 1}
@@ -110,9 +109,10 @@ def _load_item(table: dict[str, Any], course: Course, *, where: str) -> Item:
 
 
 def _check_case(exercise: Exercise, values: Mapping[str, float], *, where: str) -> None:
-    problem = find_problem(exercise.problem)
-    if not isinstance(problem, KernelProblem):
-        raise AcademyError(f"{where}: {exercise.name} is a whole program, so it has no sizes.")
+    try:
+        problem = find_problem(exercise.problem).as_function()
+    except AcademyError as error:
+        raise AcademyError(f"{where}: {error}") from None
     fields = dict.fromkeys(problem.budget_case.sizes, manifest.COUNT.optional())
     fields |= dict.fromkeys(problem.budget_case.scalars, manifest.NUMBER.optional())
     manifest.check_table(values, fields, where=where)

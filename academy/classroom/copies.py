@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from academy.course import content_dir, include_dir
+from academy.course.headers import included_names
 from academy.errors import AcademyError
-from academy.grading.includes import included_names
 
 PROGRAM = ("academy", "tensorcraft_ops", "pyproject.toml", "constraints.txt")
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from academy.course import Exercise, include_dir
 from academy.course.content import own_course_dir
 from academy.course.files import read_bytes
+from academy.course.headers import included_files
 from academy.errors import AcademyError
-from academy.grading.includes import included_files
+from academy.grading import full_size
 from academy.grading.many import grader_digest
 from academy.toolchain.cache import digest
 
@@ -21,7 +22,8 @@ def fingerprint(exercise: Exercise) -> str:
     tops = [top for top in (exercise.stub, exercise.solution) if top.exists()]
     files = [file for top in tops for file in included_files(top, [include_dir()])]
     problems = [content for name, content in course_files().items() if name.startswith("problems/")]
-    return digest(rules, list(map(read_bytes, files)), problems, grader_digest())
+    contents = list(map(read_bytes, files))
+    return digest(rules, contents, problems, grader_digest(), full_size.is_wanted())
 
 
 def course_files() -> dict[str, bytes]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from academy.classroom.answers import Sources, find_answer, refused
 from academy.classroom.archives import RefusedError
@@ -9,7 +10,7 @@ from academy.classroom.assignment import Assignment, Item
 from academy.classroom.fingerprints import course_files, fingerprint
 from academy.classroom.gradebook import Gradebook
 from academy.classroom.job import Job
-from academy.classroom.scoring import Mark, mark_of, mark_without_verdict
+from academy.classroom.scoring import Mark, is_partly_right, mark_of, mark_without_verdict
 from academy.classroom.students import Roster, Student
 from academy.course.files import as_text, read_bytes
 from academy.errors import AcademyError
@@ -41,10 +42,8 @@ class ClassGrader:
             if not exercise.hidden_cases or not exercise.solution.exists():
                 continue
             sources = {exercise.stub.name: read_bytes(exercise.solution)}
-            key = self._key(item, sources)
-            if not self._is_settled(key):
-                self._record(run, iter([(key, self._job(item, sources))]), lambda: None)
-            verdict = self._mark(item, sources).verdict
+            self._settle(item, sources, run)
+            verdict = self._verdict(item, sources)
             if verdict and (check := verdict.check("correctness")).status == "failed":
                 raise AcademyError(
                     f"The solution of {exercise.name} fails with its hidden cases. {check.message}"
@@ -64,12 +63,23 @@ class ClassGrader:
                     yield key, self._job(item, sources)
 
         self._record(run, jobs(), on_graded)
+        compared = {
+            item.exercise.name: item
+            for _, item, sources in self._answers(roster)
+            if (verdict := self._verdict(item, sources)) and is_partly_right(verdict)
+        }
+        for item in compared.values():
+            self._settle(item, _stub_of(item), run)
 
     def marks(self, student: Student) -> list[Mark]:
         return [
             found if isinstance(found, Mark) else self._mark(item, found)
             for item, found in self._look_through(student)
         ]
+
+    def _settle(self, item: Item, sources: Sources, run: Runner) -> None:
+        if not self._is_settled(key := self._key(item, sources)):
+            self._record(run, iter([(key, self._job(item, sources))]), lambda: None)
 
     def _record(
         self, run: Runner, jobs: Iterator[tuple[str, Job]], on_graded: Callable[[], None]
@@ -110,10 +120,24 @@ class ClassGrader:
             **vars(self._settings),
         )
 
-    def _mark(self, item: Item, sources: Sources) -> Mark:
+    def _result(self, item: Item, sources: Sources) -> dict[str, Any]:
         changed = "The file changed while the class was graded. Grade it again."
-        result = self._book.get(self._key(item, sources)) or {}
-        if "verdict" not in result:
-            return mark_without_verdict(item, "skipped", result.get("trouble", changed))
+        return self._book.get(self._key(item, sources)) or {"trouble": changed}
+
+    def _verdict(self, item: Item, sources: Sources) -> Verdict | None:
+        result = self._result(item, sources)
+        return Verdict.from_json(result["verdict"]) if "verdict" in result else None
+
+    def _mark(self, item: Item, sources: Sources) -> Mark:
+        verdict, stub = self._verdict(item, sources), None
+        if verdict is None:
+            return mark_without_verdict(item, "skipped", self._result(item, sources)["trouble"])
+        if is_partly_right(verdict) and not (stub := self._verdict(item, _stub_of(item))):
+            why = self._result(item, _stub_of(item))["trouble"]
+            return mark_without_verdict(item, "skipped", f"The stub went ungraded. {why}")
         texts = {name: as_text(content) for name, content in sources.items()}
-        return mark_of(item, Verdict.from_json(result["verdict"]), texts)
+        return mark_of(item, verdict, texts, stub)
+
+
+def _stub_of(item: Item) -> Sources:
+    return {item.exercise.stub.name: read_bytes(item.exercise.stub)}

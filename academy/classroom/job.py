@@ -13,13 +13,15 @@ from typing import Any
 
 from academy.backends.worker import Worker
 from academy.classroom.answers import Sources
-from academy.errors import AcademyError
+from academy.errors import AcademyError, MachineError, machine_trouble
+from academy.processes.limits import ProcessLimits
 from academy.processes.sandbox import MEMORY_BYTES
-from academy.processes.watchdog import ProcessLimits
 
 #: Around the limits on each build and each call, for whatever those miss.
 _LIMITS = ProcessLimits(seconds=1800, memory_bytes=2 * MEMORY_BYTES)
 _POLL_SECONDS = 0.2
+#: How the marker exits where the machine kept it from grading.
+TROUBLE_STATUS = 3
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,16 @@ def run_job(
     `"killed"` marks trouble that came from outside. Raises AcademyError for what would stop every
     job.
     """
+    try:
+        with machine_trouble():
+            return _run(job, parent, card, is_wanted)
+    except MachineError as error:
+        return {"trouble": str(error), "killed": True}
+
+
+def _run(
+    job: Job, parent: str | None, card: str | None, is_wanted: Callable[[], bool]
+) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="job-", dir=parent, ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         try:
@@ -63,9 +75,10 @@ def run_job(
             complaint = worker.take_output()[1].strip()
         if ending.status == 2:
             raise AcademyError(complaint)
+        if ending.status == TROUBLE_STATUS:
+            raise MachineError(complaint)
         if ending.status or ending.breach:
-            trouble = f"The grader {ending}. {complaint.rpartition(chr(10))[2]}"
-            return {"trouble": trouble, "killed": ending.status < 0 and not ending.breach}
+            return {"trouble": f"The grader {ending}. {complaint.rpartition(chr(10))[2]}"}
         result: dict[str, Any] = json.loads((folder / "result.json").read_text())
         return result
 

@@ -12,10 +12,11 @@ from filelock import FileLock
 
 from academy.backends import choose_backend
 from academy.classroom.fingerprints import fingerprint
+from academy.classroom.job import TROUBLE_STATUS
 from academy.classroom.private_cache import prepare_sandbox
 from academy.course import load_course
 from academy.course.content import COURSE_VARIABLE
-from academy.errors import AcademyError
+from academy.errors import AcademyError, MachineError, machine_trouble
 from academy.grading import grade_exercise
 from academy.processes.background import use_one_core
 from academy.processes.sandbox import confined
@@ -46,6 +47,8 @@ def mark(folder: Path) -> dict[str, Any]:
             )
     except AcademyError as error:
         return {"trouble": str(error)}
+    if verdict.trouble:
+        raise MachineError(verdict.trouble)
     # Where this job happened to run is no part of the verdict.
     here = json.dumps(f"{folder}/hand-in/").strip('"')
     return {"verdict": json.loads(json.dumps(verdict.to_json()).replace(here, ""))}
@@ -60,11 +63,14 @@ def _turn_on_card() -> AbstractContextManager[object]:
 def main() -> None:
     folder = Path(sys.argv[1])
     try:
-        result = mark(folder)
+        with machine_trouble():
+            (folder / "result.json").write_text(json.dumps(mark(folder)))
+    except MachineError as error:
+        print(error, file=sys.stderr)
+        sys.exit(TROUBLE_STATUS)
     except AcademyError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
-    (folder / "result.json").write_text(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from academy.errors import AcademyError
 from academy.grading.answer import Answer
 from academy.grading.needs import missing_needs
 from academy.problems import find_problem
-from academy.problems.base import KernelProblem
 from academy.processes.sandbox import Sandbox, system_paths
 from academy.simulator import simulator_target
 from academy.simulator.core_build import build_core
@@ -75,9 +74,8 @@ def _build_linked(exercise: Exercise, card: Card | None) -> Path:
     if card:
         targets.append((gpu_target(card.arch, program=False), compiler_for(card)))
     os.environ[_CACHE_VARIABLE] = str(cache.cache_dir() / "linked" / exercise.problem)
-    if isinstance(problem := find_problem(exercise.problem), KernelProblem):
-        for target, compiler in targets:
-            problem.linked(target, compiler)
+    for target, compiler in targets:
+        find_problem(exercise.problem).linked(target, compiler)
     return cache.entry("")
 
 

@@ -7,7 +7,6 @@ from typing import Literal
 from academy.classroom.assignment import Item
 from academy.grading.verdict import Verdict
 from academy.problems import find_problem
-from academy.problems.base import KernelProblem
 
 _LONGEST_MESSAGE = 300
 
@@ -31,27 +30,50 @@ def mark_without_verdict(item: Item, status: Status, message: str) -> Mark:
     return Mark(item, status, None if status == "skipped" else 0, message)
 
 
-def mark_of(item: Item, verdict: Verdict, sources: Mapping[str, str]) -> Mark:
+def mark_of(
+    item: Item, verdict: Verdict, sources: Mapping[str, str], stub: Verdict | None = None
+) -> Mark:
     unmet = [check for check in verdict.checks if check.status == verdict.status != "passed"]
     message = f"{unmet[0].name}: {' '.join(unmet[0].message.split())}" if unmet else ""
     if len(message) > _LONGEST_MESSAGE:
         message = message[:_LONGEST_MESSAGE] + "..."
-    return Mark(item, verdict.status, score(item, verdict), message, verdict, sources)
+    if stub and _adds_nothing(verdict, stub):
+        message = f"It passes no check that the stub does not. {message}"
+    return Mark(item, verdict.status, score(item, verdict, stub), message, verdict, sources)
 
 
-def score(item: Item, verdict: Verdict) -> float | None:
-    """A check that could not count hands its points on to the others, so a pass is worth it all."""
+def is_partly_right(verdict: Verdict) -> bool:
+    """The score of such a verdict depends on the stub's."""
+    return verdict.status == "failed" and "correctness" in _earned(verdict)
+
+
+def score(item: Item, verdict: Verdict, stub: Verdict | None = None) -> float | None:
+    """A check that could not count hands its points on to the others, so a pass is worth it all.
+
+    Checks that the `stub` passes too earn nothing by themselves.
+    """
     if verdict.status in ("passed", "skipped"):
         return round(item.worth, 2) if verdict.status == "passed" else None
-    statuses = {check.name: check.status for check in verdict.checks}
-    if statuses.get("correctness") != "passed":
+    if not is_partly_right(verdict) or (stub and _adds_nothing(verdict, stub)):
         return 0
-    counted = [name for name in statuses if _counts(name, item, verdict)]
-    # Being safe is part of being right; being quick is worth nothing without both.
-    unsafe = statuses.get("safety") == "failed"
-    earned = ["correctness"] if unsafe else [name for name in counted if statuses[name] == "passed"]
+    counted = [check.name for check in verdict.checks if _counts(check.name, item, verdict)]
+    earned = [name for name in counted if name in _earned(verdict)]
     won, possible = (sum(item.points.get(name, 0) for name in part) for part in (earned, counted))
     return round(item.worth * won / possible, 2) if possible else 0
+
+
+def _earned(verdict: Verdict) -> set[str]:
+    """Being safe is part of being right; being quick is worth nothing without both."""
+    statuses = {check.name: check.status for check in verdict.checks}
+    if statuses.get("correctness") != "passed":
+        return set()
+    if statuses.get("safety") == "failed":
+        return {"correctness"}
+    return {name for name, status in statuses.items() if status == "passed"}
+
+
+def _adds_nothing(verdict: Verdict, stub: Verdict) -> bool:
+    return _earned(verdict) <= _earned(stub)
 
 
 def _counts(check: str, item: Item, verdict: Verdict) -> bool:
@@ -59,8 +81,7 @@ def _counts(check: str, item: Item, verdict: Verdict) -> bool:
     if check == "safety":
         return not exercise.needs
     if check == "efficiency":
-        by_instruction = isinstance(problem, KernelProblem) and problem.instructions
-        return bool(exercise.budgets or by_instruction)
+        return bool(exercise.budgets or problem.instructions)
     if check == "speed":
         # It is skipped for an unsafe answer, which loses it, and for noise, which must not.
         judged = verdict.check("speed").status != "skipped"

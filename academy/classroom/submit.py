@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from academy.course import Exercise, Workspace
+from academy.course.headers import included_files
 from academy.errors import AcademyError
-from academy.grading.includes import included_files
 
 
 def pack(workspace: Workspace, exercises: Sequence[Exercise], out: Path) -> list[Exercise]:

@@ -9,7 +9,8 @@ from rich.table import Table
 
 from academy.classroom.assignment import Item
 from academy.classroom.reports import Summary
-from academy.classroom.scoring import score
+from academy.classroom.scoring import is_partly_right, score
+from academy.grading import grade_exercise
 from academy.grading.verdict import Verdict
 from academy.views.console import plain_console
 from academy.views.finding import printable
@@ -73,7 +74,13 @@ def show_summary(summary: Summary, out: Path) -> None:
 
 
 def show_points(items: Sequence[Item], verdicts: Sequence[Verdict]) -> None:
-    won = sum(score(item, verdict) or 0 for item, verdict in zip(items, verdicts, strict=True))
+    won = 0.0
+    for item, verdict in zip(items, verdicts, strict=True):
+        exercise, stub = item.exercise, None
+        if is_partly_right(verdict):
+            stub = grade_exercise(exercise, exercise.stub, backend=verdict.backend)
+        if not (stub and stub.trouble):
+            won += score(item, verdict, stub) or 0
     plain_console().print(
         f"\n{won:g} of {sum(item.worth for item in items):g} points", style="bold"
     )

@@ -13,13 +13,14 @@ class Graded:
     key: str
     """The grader's fingerprint of everything that the verdict depends on."""
     digest: str
-    """`Workspace.digest` of the learner's file, taken before it was graded."""
+    """`Workspace.digest` of the answer that was graded."""
     verdict: dict[str, Any]
     """One entry of `results` in the grade JSON."""
 
 
 class Progress:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._store = Store(path)
 
     def graded(self) -> dict[str, Graded]:

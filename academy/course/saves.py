@@ -16,7 +16,7 @@ _Stamp = tuple[int, int, int, int]
 
 class SaveWatcher:
     def __init__(self, paths: Iterable[Path]) -> None:
-        self._reported = {path: _stamp(path) for path in paths}
+        self._reported = {path: stamp_of(path) for path in paths}
         self._seen = dict(self._reported)
 
     def wait(self) -> list[Path]:
@@ -31,7 +31,7 @@ class SaveWatcher:
         A file counts once it looks the same on two polls in a row, so that it is not read while
         its editor has moved it aside or is halfway through writing it.
         """
-        before, self._seen = self._seen, {path: _stamp(path) for path in self._seen}
+        before, self._seen = self._seen, {path: stamp_of(path) for path in self._seen}
         saved = {
             path: stamp
             for path, stamp in self._seen.items()
@@ -41,7 +41,7 @@ class SaveWatcher:
         return list(saved)
 
 
-def _stamp(path: Path) -> _Stamp | None:
+def stamp_of(path: Path) -> _Stamp | None:
     try:
         status = path.stat()
     except OSError:

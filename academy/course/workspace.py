@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from academy.course.files import digest, read_bytes, write_atomically
+from academy.course.headers import included_files
 from academy.course.model import Course, Exercise, Module
-from academy.course.progress import Progress
+from academy.course.progress import Graded, Progress
 from academy.course.store import Store
 from academy.errors import AcademyError
 
@@ -59,7 +60,8 @@ class Workspace:
         return self.root / module.name / module.primer.name
 
     def digest(self, exercise: Exercise) -> str:
-        return digest(read_bytes(self.file(exercise)))
+        """Of the answer: the file, and the headers of the learner's own that it includes."""
+        return "+".join(_digest_on_disk(f) or "" for f in included_files(self.file(exercise)))
 
     def is_untouched(self, exercise: Exercise) -> bool:
         """Whether the file is absent, or is the stub of this release or the one that copied it."""
@@ -67,7 +69,7 @@ class Workspace:
         if not path.exists():
             return True
         stubs = (digest(read_bytes(exercise.stub)), self._copied.read().get(self._key(path)))
-        return self.digest(exercise) in stubs
+        return digest(read_bytes(path)) in stubs
 
     def init(self, course: Course) -> Changes:
         """Add the files that are missing and bring the untouched ones up to date."""
@@ -111,7 +113,7 @@ class Workspace:
         standings = []
         for exercise in course.exercises:
             last = graded.get(exercise.name)
-            if last and last.digest == _digest_on_disk(self.file(exercise)):
+            if last and self._is_current(last, exercise):
                 standings.append(Standing(exercise, last.verdict["status"]))
             else:
                 standings.append(Standing(exercise, "todo", not self.is_untouched(exercise)))
@@ -122,6 +124,16 @@ class Workspace:
         unfinished = [s.exercise for s in self.standings(course) if s.status in ("todo", "failed")]
         due = (e for e in unfinished if e.track == "core" or not self.is_untouched(e))
         return next(itertools.chain(due, unfinished), None)
+
+    def _is_current(self, last: Graded, exercise: Exercise) -> bool:
+        if last.digest == self.digest(exercise):
+            return True
+        # The first release left the headers out of the digest, so their age has to tell.
+        file, *headers = included_files(self.file(exercise))
+        recorded = self.progress.path.stat().st_mtime
+        return last.digest == _digest_on_disk(file) and all(
+            header.stat().st_mtime <= recorded for header in headers
+        )
 
     def _copies(self, course: Course) -> dict[Path, Path]:
         """Each file that belongs in the workspace, and the shipped file that it comes from."""

@@ -10,14 +10,14 @@ from academy.arrays import Arguments, Array, buffers
 from academy.backends.channel import Message
 from academy.backends.device import CallError
 from academy.backends.worker import Listener, Worker, WorkerEndedError
+from academy.course.headers import included_files
 from academy.grading.compare import Trial, compare, draw
-from academy.grading.includes import included_files
 from academy.grading.launch_shapes import describe_launches
 from academy.grading.limits import SIMULATOR_LIMITS
 from academy.grading.metrics import total
 from academy.grading.outcome import Failure, Outcome
 from academy.problems.base import Case, KernelProblem
-from academy.processes.watchdog import ProcessLimits
+from academy.processes.limits import ProcessLimits
 from academy.simulator.records import Dim3, Finding, Report, Sample
 
 _BUDGET_SEED = 0

@@ -1,14 +1,15 @@
-"""What a file includes: which headers it may, and which of them are the user's own."""
+"""Which headers an answer may include."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from academy.course import content_dir, include_dir
 from academy.course.content import own_course_dir
+from academy.course.headers import included_files, included_names
 
-_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
+__all__ = ["forbidden_headers", "included_files", "included_names"]
+
 
 #: Libraries that do the exercises' work, each with a pattern for the paths of its headers.
 _LIBRARIES = {
@@ -45,24 +46,3 @@ def forbidden_headers(source: Path, dependencies: Iterable[Path], uses: Sequence
             if name not in libraries and re.search(pattern, str(path))
         ]
     return list(dict.fromkeys(found))
-
-
-def included_names(code: bytes) -> list[str]:
-    return list(map(os.fsdecode, _INCLUDE.findall(code)))
-
-
-def included_files(source: Path, include_dirs: Sequence[Path] = ()) -> list[Path]:
-    """The source and what it includes from beside itself or from `include_dirs`, at any depth.
-
-    This needs no compiler, so it also answers for a file that does not compile.
-    """
-    files = [source.resolve()]
-    for file in files:
-        if not os.access(file, os.R_OK) or not file.is_file():
-            continue
-        for name in included_names(file.read_bytes()):
-            places = (folder / name for folder in (file.parent, *include_dirs))
-            header = next((place.resolve() for place in places if os.path.isfile(place)), None)  # noqa: PTH113
-            if header and header not in files:
-                files.append(header)
-    return files

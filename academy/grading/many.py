@@ -10,8 +10,10 @@ from academy.backends import Backend, choose_backend
 from academy.course import Exercise, Workspace, include_dir
 from academy.course.content import own_course_dir
 from academy.course.files import read_bytes
+from academy.course.headers import included_files
+from academy.course.saves import stamp_of
+from academy.grading import full_size
 from academy.grading.exercise import fresh_seed, grade_exercise
-from academy.grading.includes import included_files
 from academy.grading.needs import missing_needs
 from academy.grading.verdict import Verdict
 from academy.processes.background import in_parallel
@@ -51,14 +53,17 @@ def grade_workspace(
         todo = workspace.is_untouched(exercise) and not exercise.solved
         if todo and not named:
             return Verdict(exercise.name, "todo", source, chosen.name)
+        stamps = _stamps(source)
         key, digest = verdict_key(exercise, source, chosen), workspace.digest(exercise)
         if seed is None and not named and (last := workspace.progress.verdict(exercise.name, key)):
             return Verdict.from_json(last)
         verdict = grade_exercise(exercise, source, backend=backend, seed=shared_seed)
         if todo:
             return replace(verdict, status="todo")
-        saved_meanwhile = key != verdict_key(exercise, source, chosen)
-        if saved_meanwhile or _may_change(verdict, exercise, chosen):
+        # After a save during the build, even one that was undone, it is not known what was graded.
+        if verdict.trouble or stamps != _stamps(source):
+            return verdict
+        if _may_change(verdict, exercise, chosen):
             key = ""
         workspace.progress.record(exercise.name, key=key, digest=digest, verdict=verdict.to_json())
         return verdict
@@ -74,8 +79,12 @@ def verdict_key(exercise: Exercise, source: Path, backend: Backend) -> str:
         files += sorted(own.glob("problems/*.py"))
     contents = [(str(file), read_bytes(file)) for file in files]
     missing = missing_needs(exercise, backend.card)
-    parts = (contents, exercise, backend.card, missing, grader_digest())
+    parts = (contents, exercise, backend.card, missing, grader_digest(), full_size.is_wanted())
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _stamps(source: Path) -> list[object]:
+    return [stamp_of(file) for file in included_files(source)]
 
 
 def _may_change(verdict: Verdict, exercise: Exercise, backend: Backend) -> bool:

@@ -13,10 +13,10 @@ from typing import Any
 from academy.backends import Card, compiler_for
 from academy.backends.worker import Listener, Worker, WorkerEndedError
 from academy.course import include_dir
-from academy.grading.includes import included_files
+from academy.course.headers import included_files
 from academy.grading.outcome import FINAL_KINDS, distinct
 from academy.processes.background import in_background
-from academy.processes.watchdog import ProcessLimits
+from academy.processes.limits import ProcessLimits
 from academy.simulator import simulator_target
 from academy.simulator.debug_build import build_with_debug_code
 from academy.simulator.records import Finding, Launch, faults

@@ -14,32 +14,31 @@ from academy.arrays import Array, Buffer
 from academy.backends import Card, choose_backend
 from academy.backends.device import CallError, bind
 from academy.backends.worker import Listener, Worker, WorkerEndedError
+from academy.course.headers import included_files
 from academy.errors import AcademyError, ArgumentError
 from academy.grading.answer import Answer
 from academy.grading.calls import instruction_limit
-from academy.grading.includes import included_files
 from academy.grading.limits import GPU_LIMITS, SIMULATOR_LIMITS
 from academy.grading.outcome import distinct
 from academy.invocation import short_path
 from academy.notebook.calling import Calling, is_cupy
 from academy.notebook.desk import open_desk
-from academy.problems.base import Case, KernelProblem
+from academy.problems.base import Case
 from academy.simulator.records import Finding
 from academy.toolchain import CompileError
-from academy.views.finding import printable, render_finding
+from academy.views.finding import printable, render_finding, worth_showing
 
 #: About a minute's work for the simulator.
 _MOST_SIMULATED_FLOPS, _MOST_SIMULATED_BYTES = 2**30, 2**29
 #: Where cudaMalloc's arrays start, which answers may rely on.
 _ALIGNMENT = 256
-_MOST_FINDINGS = 3
 
 
 class KernelError(AcademyError):
     """The kernel does not build, or a call to it went wrong. The simulator's `findings` say how."""
 
     def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
-        shown = [render_finding(finding).plain for finding in findings[:_MOST_FINDINGS]]
+        shown = [render_finding(finding).plain for finding in worth_showing(findings)]
         super().__init__("\n\n".join([printable(message), *shown]))
         self.findings = tuple(findings)
 
@@ -66,12 +65,7 @@ class Kernel:
     """
 
     def __init__(self, answer: Answer, card: Card | None) -> None:
-        problem, self._name = answer.problem, answer.exercise.name
-        if not isinstance(problem, KernelProblem):
-            raise AcademyError(
-                f"{self._name} is a whole program, so it has no function to load. "
-                "Run it in a %%cuda cell."
-            )
+        problem, self._name = answer.problem.as_function(), answer.exercise.name
         self._problem, self._source, self._card = problem, answer.source, card
         self._calling = Calling(problem)
         self.__signature__ = self._calling.signature

@@ -12,6 +12,7 @@ from academy.views.notebook.exercise import (
 )
 from academy.views.notebook.output import Output
 from academy.views.notebook.places import place_of
+from academy.views.notebook.steps import steps_in_cell
 from academy.views.notebook.verdict import ShownVerdict, shown_verdict
 
 
@@ -39,13 +40,15 @@ def grade(
     desk, notice = open_desk(name), choose_backend(backend).notice
     source, following = desk.source(solution=solution, stub=stub), None
     if solution or stub:
-        verdict = grade_exercise(desk.exercise, source, backend=backend, seed=seed)
+        with steps_in_cell():
+            verdict = grade_exercise(desk.exercise, source, backend=backend, seed=seed)
     else:
         # A remembered verdict has no map of wrong elements, so edits are always graded afresh.
         afresh = () if desk.is_todo() else (name,)
-        [verdict] = grade_workspace(
-            desk.workspace, [desk.exercise], afresh=afresh, backend=backend, seed=seed
-        )
+        with steps_in_cell():
+            [verdict] = grade_workspace(
+                desk.workspace, [desk.exercise], afresh=afresh, backend=backend, seed=seed
+            )
         following = desk.next_lesson() if verdict.status == "passed" else None
     return shown_verdict(verdict, desk.workspace, following=following, notice=notice)
 

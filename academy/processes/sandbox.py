@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from academy.errors import AcademyError
-from academy.processes.watchdog import ProcessLimits
+from academy.processes.limits import ProcessLimits
 
 MEMORY_BYTES = 4 << 30
 MOST_PROCESSES = 32

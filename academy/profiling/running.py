@@ -7,16 +7,16 @@ from pathlib import Path
 
 from academy.backends.worker import Listener, Worker
 from academy.course import Exercise
+from academy.course.headers import included_files
 from academy.errors import AcademyError
 from academy.grading.answer import Answer
 from academy.grading.calls import budget_trial, simulate_trials
 from academy.grading.compare import Trial, draw
-from academy.grading.includes import included_files
 from academy.grading.metrics import measure
 from academy.grading.outcome import Outcome, distinct
 from academy.grading.run import Program
 from academy.problems.base import KernelProblem
-from academy.processes.watchdog import ProcessLimits
+from academy.processes.limits import ProcessLimits
 from academy.profiling.profile import Profile
 from academy.simulator.records import Dim3, Launch, Operation
 from academy.toolchain import Build, Resources, ptx_modules, ptx_resources

@@ -160,7 +160,7 @@ def _compile(
     for guards in (_SELDOM_USED, ()):
         undefine = "".join(f"#undef {guard}\n" for guard in guards)
         (scratch / _UNIT).write_bytes(undefine.encode() + include_line(source))
-        command = [compiler.nvcc, *flags, *(f"-D{guard}" for guard in guards), _UNIT]
+        command = [str(compiler.nvcc), *flags, *(f"-D{guard}" for guard in guards), _UNIT]
         status, log = _run(command, scratch, {**search, **MESSAGES, "TMPDIR": "."})
         if status == 0:
             break

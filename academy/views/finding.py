@@ -1,6 +1,7 @@
 """A finding in a terminal, laid out like a compiler's error."""
 
 import re
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -14,11 +15,19 @@ from academy.views.console import hanging
 
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
 _GUTTER = "blue"
+_USUAL_FINDINGS = 3
 
 
 def printable(text: str) -> str:
     """Users' text without the control characters that would act on the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def worth_showing(findings: Sequence[Finding]) -> list[Finding]:
+    """Every error, and then warnings while the findings are few."""
+    errors = [finding for finding in findings if finding.severity == "error"]
+    warnings = [finding for finding in findings if finding.severity != "error"]
+    return errors + warnings[: max(0, _USUAL_FINDINGS - len(errors))]
 
 
 def render_finding(finding: Finding, columns: int | None = None) -> Text:

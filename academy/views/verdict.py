@@ -12,11 +12,13 @@ from academy.course import Exercise
 from academy.grading.verdict import PLACES, Check, Verdict
 from academy.invocation import short_path
 from academy.views.console import hanging, plain_console, wrap_width
-from academy.views.finding import printable, render_finding
+from academy.views.finding import printable, render_finding, worth_showing
+from academy.views.steps import showing_steps
+from academy.words import plural
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow", "todo": "dim"}
 _SHORT_MESSAGE = 60
-_MOST_FINDINGS, _MOST_OUTPUT_LINES, _MOST_MESSAGE_LINES = 3, 12, 30
+_MOST_OUTPUT_LINES, _MOST_MESSAGE_LINES = 12, 30
 
 
 def show_notice(notice: str | None) -> None:
@@ -34,11 +36,11 @@ def show_verdict(verdict: Verdict, console: Console | None = None) -> None:
     )
     if verdict.status == "todo" and verdict.checks:
         console.print("You have not edited this file yet. This is how it fares as it is.")
-    findings = sorted(verdict.findings, key=lambda finding: finding.severity != "error")
-    for finding in findings[:_MOST_FINDINGS]:
+    findings = worth_showing(verdict.findings)
+    for finding in findings:
         console.print(Text("\n") + render_finding(finding, width))
-    if len(findings) > _MOST_FINDINGS:
-        console.print(f"\n... and {len(findings) - _MOST_FINDINGS} more, which --json lists.")
+    if more := len(verdict.findings) - len(findings):
+        console.print(f"\n... and {plural(more, 'more warning')}, which --json lists.")
     if findings:
         console.print()
     last = ""
@@ -58,7 +60,16 @@ def show_verdict(verdict: Verdict, console: Console | None = None) -> None:
 def show_verdicts(verdicts: Iterable[Verdict], count: int) -> list[Verdict]:
     """Show `count` verdicts as they come, on one screen: a line each, then the first failure."""
     console, seen = plain_console(), []
-    with plain_console(stderr=True).status("Grading") as status:
+    notes = plain_console(stderr=True)
+    status = notes.status("Grading")
+
+    def show_step(step: str) -> None:
+        if notes.is_terminal:
+            status.update(Text(step))
+        elif count == 1:
+            notes.print(step)
+
+    with status, showing_steps(show_step):
         for verdict in verdicts:
             seen.append(verdict)
             if count > 1 and verdict.status != "todo":
@@ -105,6 +116,8 @@ def _heading(verdict: Verdict, note: str) -> Text:
 
 def _gist(verdict: Verdict) -> str:
     """The checks that decided the verdict, and what a pass leaves open."""
+    if verdict.trouble:
+        return verdict.trouble
     names = ", ".join(check.name for check in verdict.checks if check.status == verdict.status)
     notes = [f"{len(verdict.findings)} warning(s)"] * bool(verdict.findings)
     notes += ["a kernel went unchecked"] * bool(verdict.unchecked)

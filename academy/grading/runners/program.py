@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from academy.backends.worker import Listener, Worker
-from academy.grading.includes import included_files
+from academy.course.headers import included_files
 from academy.grading.limits import GPU_LIMITS, SIMULATOR_LIMITS
 from academy.grading.metrics import moved, total
 from academy.grading.orders import ORDERS, worth_reordering

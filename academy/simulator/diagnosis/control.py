@@ -54,8 +54,8 @@ def left_loop(scene: Scene, event: Event) -> Finding:
     )
     advice = (
         "Threads that have exited count as arrived, but their share of the later rounds is not "
-        "done. Give the loop the same number of rounds in every thread of the block, and guard only "
-        "the work inside it."
+        "done. Give the loop the same number of rounds in every thread of the block, and guard "
+        "only the work inside it."
     )
     site = waiter.site("waits here")
     return make_finding("barrier-divergence", message, advice, site, warning=True)

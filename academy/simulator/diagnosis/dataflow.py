@@ -1,4 +1,4 @@
-"""Where an instruction's operands come from, read off the PTX and across the calls that led there."""
+"""Where an instruction's operands come from, read off the PTX and across calls."""
 
 import re
 from collections import defaultdict
@@ -165,7 +165,7 @@ def _writers(function: Function) -> dict[str, list[Statement]]:
 
 
 def _stored(function: Function, call: Statement) -> dict[tuple[str, int], str]:
-    """What a call passes in each part of each argument. nvcc gives every call a scope of its own."""
+    """What a call passes in each part of each argument. Each call has a scope of its own."""
     assert function.lowered
     return {
         _address(statement): statement.operands[1]

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from academy.simulator.records import Finding, Site
-from academy.views.finding import site_label, source_lines
-
-_MOST_FINDINGS = 3
+from academy.views.finding import site_label, source_lines, worth_showing
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,8 @@ class Excerpt:
 
 
 def with_excerpts(findings: Sequence[Finding]) -> tuple[list[tuple[Finding, list[Excerpt]]], int]:
-    """The first few findings, errors first, and how many that leaves out."""
-    shown = sorted(findings, key=lambda finding: finding.severity != "error")[:_MOST_FINDINGS]
+    """The findings to show, and how many warnings that leaves out."""
+    shown = worth_showing(findings)
     return [(finding, _excerpts(finding)) for finding in shown], len(findings) - len(shown)
 
 

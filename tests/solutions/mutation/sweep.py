@@ -18,11 +18,12 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from academy.grading.programs import run_program_cases
+
 from academy.backends import Card, choose_backend
 from academy.grading import grade_exercise
 from academy.grading.answer import Answer
 from academy.grading.on_gpu import run_on_gpu
-from academy.grading.programs import run_program_cases
 from academy.problems.base import KernelProblem
 from tests.solutions.grading import SEED, explain
 from tests.solutions.mutation.mutants import Mutant, all_mutants, plain_originals

@@ -1,0 +1,35 @@
+"""A line under a running cell that says which step a grading has reached."""
+
+# IPython has few annotations.
+# mypy: allow-untyped-calls
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from academy.views.steps import showing_steps
+
+
+@contextmanager
+def steps_in_cell() -> Iterator[None]:
+    """Outside a notebook it shows nothing."""
+    line: Any = None
+
+    def show(step: str) -> None:
+        nonlocal line
+        if "ipykernel" not in sys.modules:
+            return
+        from IPython.display import display
+
+        if line:
+            line.update({"text/plain": step}, raw=True)
+        else:
+            line = display({"text/plain": step}, raw=True, display_id=True)
+
+    try:
+        with showing_steps(show):
+            yield
+    finally:
+        if line:
+            show("")

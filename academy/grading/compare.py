@@ -45,13 +45,13 @@ def compare(
                 return f"the input `{name}` was changed: {_first(mismatch)}.", mismatch
     outputs = trial.problem.canonical(trial.arguments, arrays)
     for name, expected in trial.expected.items():
-        got = _plain(outputs[name])
-        wrong = ~_close(got, expected.value, expected.tolerance)
+        wrong = ~_close(outputs[name], expected.value, expected.tolerance)
         if judged:
             wrong &= judged[name]
         if wrong.any():
             kept = _kept(outputs[name], buffers(trial.arguments).get(name), wrong)
-            mismatch = Mismatch(name, got, _plain(expected.value), wrong, unwritten=kept)
+            got, value = _plain(outputs[name]), _plain(expected.value)
+            mismatch = Mismatch(name, got, value, wrong, unwritten=kept)
             among = (
                 f"the {np.count_nonzero(judged[name]):,} judged are"
                 if judged
@@ -79,8 +79,19 @@ def _kept(got: Array, before: Buffer | None, wrong: Array) -> bool:
 
 def _close(got: Array, value: Array, tolerance: Array) -> Array:
     """False for NaN. Equality is there for infinities, whose difference is NaN."""
-    with np.errstate(invalid="ignore"):
-        return np.asarray((np.abs(got - value) <= tolerance) | (got == value))
+    # In pieces, as temporaries of a full-size array would take gigabytes.
+    pieces = np.nditer(
+        [got, value, tolerance, None],
+        flags=["external_loop", "buffered", "zerosize_ok"],
+        op_dtypes=[np.float64, np.float64, np.float64, bool],
+        order="C",
+        casting="unsafe",
+        buffersize=1 << 14,
+    )
+    with pieces, np.errstate(invalid="ignore"):
+        for ours, right, room, close in pieces:
+            close[...] = (np.abs(ours - right) <= room) | (ours == right)
+        return np.asarray(pieces.operands[3])
 
 
 def _same_bits(left: Array, right: Array) -> Array:

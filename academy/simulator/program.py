@@ -64,7 +64,12 @@ class Program:
         while site:
             function, index, site = self.describe(site)
             assert function.lowered
-            lines += function.module.lines(function.lowered.chains[index])
+            module, chains = function.module, function.lowered.chains
+            lines += module.lines(chains[index])
+            if module.is_debug and not self.sources.choose(module.lines(chains[index])):
+                # -G does not say where it inlined a header's code: at the user's last line before.
+                earlier = map(module.lines, reversed(dict.fromkeys(chains[:index])))
+                lines += next(filter(self.sources.choose, earlier), [])
         return lines
 
     def describe(self, site: int) -> tuple[Function, int, int]:

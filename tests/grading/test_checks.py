@@ -21,8 +21,15 @@ from academy.simulator.records import Finding
 def test_the_likely_cause_is_one_that_can_explain_the_values(got, unwritten, kinds, opening):
     mismatch = Mismatch("y", np.array([got]), np.ones(1), np.ones(1, bool), unwritten)
     findings = [Finding(kind, "error", "k.cu", 3, (), "") for kind in kinds]
-    check = wrong_answer(Failure(Case({"n": 1}), "wrong.", mismatch), "", findings)
+    check = wrong_answer(Failure(Case({"n": 1}), "wrong.", mismatch, "", findings), "", findings)
     assert check.message.startswith(opening)
+
+
+def test_a_fault_of_another_case_is_no_likely_cause():
+    mismatch = Mismatch("y", np.zeros(1), np.ones(1), np.ones(1, bool))
+    elsewhere = [Finding("race", "error", "k.cu", 3, (), "")]
+    check = wrong_answer(Failure(Case({"n": 1}), "wrong.", mismatch), "", elsewhere)
+    assert check.message == "At n=1: wrong."
 
 
 def test_a_programs_case_is_named_in_words():

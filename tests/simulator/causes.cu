@@ -30,12 +30,11 @@ CASE(uneven_trips) { sum_tiles<<<1, 64>>>(in, out); }
 
 __global__ void mirror_tiles(const int* in, int* out, int n) {
   __shared__ int tile[64];
-  cg::thread_block block = cg::this_thread_block();
   for (int i = global_index(); i < n; i += gridDim.x * blockDim.x) {
     tile[threadIdx.x] = in[i];
-    block.sync();  // at: ragged_stride
+    __syncthreads();  // at: ragged_stride
     out[i] = tile[63 - threadIdx.x];
-    block.sync();
+    __syncthreads();
   }
 }
 CASE(ragged_stride) { mirror_tiles<<<2, 64>>>(in, out, 200); }
@@ -167,17 +166,17 @@ CASE(reads_by_width) {
 
 CASE(copy_by_width) {
   with_image([=](float* image, int) {
-    cudaMemcpy(image, in, kHeight * kWidth * sizeof(float),
-               cudaMemcpyDefault);  // at: copy_by_width
+    const size_t bytes = kHeight * kWidth * sizeof(float);
+    cudaMemcpy(image, in, bytes, cudaMemcpyDefault);  // at: copy_by_width
     brighten<<<kHeight, kWidth>>>(image, kWidth);
   });
 }
 
-__global__ void fill_by_fours(uchar4* rows, size_t pitch) {
-  rows[blockIdx.x * pitch / 4 + threadIdx.x] = {1, 2, 3, 4};
+__global__ void fill_by_fours(unsigned* rows, size_t pitch) {
+  rows[blockIdx.x * pitch / 4 + threadIdx.x] = 0x01020304;
 }
 CASE(wide_last_access) {
-  uchar4* rows;
+  unsigned* rows;
   size_t pitch;
   cudaMallocPitch(&rows, &pitch, 30, kHeight);
   cudaMemset(rows, 0, pitch * kHeight);

@@ -15,9 +15,9 @@ ELEMENTS = 100_000
 #: The only finding of each case: its kind, its severity, and words of its message or advice.
 FAULTS = {
     "uneven_trips": ("barrier-divergence", "warning", "Thread 32 waits", "thread 0 has left"),
-    "ragged_stride": ("barrier-divergence", "warning", "thread 8 of block 1 has left the loop"),
+    "ragged_stride": ("barrier-divergence", "warning", "thread 32 of block 1 has left the loop"),
     "break_when_done": ("barrier-divergence", "warning", "has left the loop"),
-    "two_arrays": ("alias", "error", "`labels[63]` over `weights[63]`", "the same memory"),
+    "two_arrays": ("alias", "error", "`labels[31]` over `weights[31]`", "the same memory"),
     "arrays_of_two_widths": ("alias", "error", "`sums` and `counts` are the same memory"),
     "arrays_a_barrier_apart": ("alias", "warning", "`first` and `second` are the same memory"),
     "rows_by_width": ("padding", "error", "`image[100]`", "400 bytes wide", "pitch is 512"),

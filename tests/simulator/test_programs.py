@@ -5,16 +5,20 @@ import pytest
 from tests.simulator.running import HERE, run
 
 PROGRAMS = sorted((HERE / "programs").glob("*.cu"))
+#: The kinds of finding in the programs whose calls fail on purpose.
+ON_PURPOSE = {
+    "error_codes": {"api-misuse", "invalid-launch"},
+    "runtime_arguments": {"api-misuse"},
+    "capture_calls": {"api-misuse"},
+    "capture_sequences": {"api-misuse"},
+}
 each_program = pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.stem)
 
 
 def check(source, ran):
     assert ran.stdout == source.with_suffix(".out").read_text(), ran.summary
     assert ran.failure is None
-    if source.stem == "error_codes":  # Its calls fail on purpose.
-        assert {finding.kind for finding in ran.findings} == {"api-misuse", "invalid-launch"}
-    else:
-        assert ran.summary == []
+    assert {finding.kind for finding in ran.findings} == ON_PURPOSE.get(source.stem, set())
 
 
 @pytest.mark.slow

@@ -18,6 +18,8 @@ from academy.simulator import simulator_target
 from academy.toolchain import Build, CompileError, find_compiler
 
 _Problem = TypeVar("_Problem", bound=Problem)
+#: A -G build gives no line for an inlined `group.sync()`, so one cause would show at two.
+_PLACED_ROUGHLY_BY_DEBUG = {"barrier-divergence", "invalid-launch"}
 
 
 class CudaRunner(Runner[_Problem]):
@@ -57,6 +59,8 @@ class CudaRunner(Runner[_Problem]):
             debugging.exception()
         debug = debugging.result()[1]
         debug.where = ", built with -G"
+        repeated = {f.kind for f in first.findings} & _PLACED_ROUGHLY_BY_DEBUG
+        debug.findings = [f for f in debug.findings if f.kind not in repeated]
         seen = Evidence(compiles(built), [first, debug], no_speed=no_gpu or "")
         seen.efficiency = self.efficiency(built.path, first)
         seen.add(self.reorder(built.path, first))

@@ -1,18 +1,22 @@
 """Where an instruction's operands come from, read off the PTX and across calls."""
 
 import re
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from functools import cache
 
 from academy.simulator.program import Function, Program
-from academy.simulator.ptx.statements import Statement, items
+from academy.simulator.ptx.statements import Scope, Statement, items
 from academy.simulator.ptx.syntax import is_number, parse_integer
 
 _ADDRESS = re.compile(r"\[\s*([^\s+\]]+)\s*\+?\s*([^\]]*)\]")
 _STACK = "__local_depot"
 #: How far two computations are compared. What differs only further back counts as the same.
 _DEPTH = 50
+
+#: A sum of multiples of terms, each as the term's hash and its factor.
+Sum = frozenset[tuple[int, int]]
+_ONE = 0
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Value:
     function: Function
     call_site: int
     name: str
+    #: The braces that declare it by name. nvcc declares a `%tmp` afresh in many.
+    scope: Scope | None = None
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Dataflow:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._writers = cache(_writers)
-        self._same = cache(self._compare)
+        self._sum = cache(self._as_sum)
 
     def statement(self, site: int) -> Statement:
         function, index, _ = self._program.describe(site)
@@ -49,7 +55,7 @@ class Dataflow:
     def address(self, site: int) -> tuple[Value, int]:
         """What an access goes through, and a constant that is added to it."""
         name, offset = _address(self.statement(site))
-        return self._stripped(self.value(site, name), offset)
+        return self.value(site, name), offset
 
     def copies(self, site: int) -> list[int]:
         """This site, and those that unrolling made of the same source."""
@@ -65,7 +71,10 @@ class Dataflow:
     def same_place(self, site: int, other_site: int) -> bool:
         """Whether one thread computes the same address for both, as far as can be told."""
         (one, offset), (other, other_offset) = self.address(site), self.address(other_site)
-        return offset == other_offset and self._same(one, other, _DEPTH)
+        if any(map(self._is_from_stack, self.ancestors(one) | self.ancestors(other))):
+            return True
+        distance = frozenset([(_ONE, other_offset - offset)])
+        return self._sum(one, _DEPTH) == _combined((1, self._sum(other, _DEPTH)), (1, distance))
 
     def ancestors(self, value: Value) -> set[Value]:
         """The value and all that it is computed from, back to what is loaded from memory."""
@@ -77,32 +86,30 @@ class Dataflow:
                     found.update(definition.operands)
         return found
 
-    def _stripped(self, value: Value, offset: int) -> tuple[Value, int]:
-        for _ in range(_DEPTH):
-            match self._definitions(value):
-                case [Definition(("mov" | "cvta", *_), (source,))]:
-                    value = source
-                case [Definition(("add", *_), (source, added))] if re.fullmatch(
-                    r"-?\d+", added.name
-                ):
-                    value, offset = source, offset + int(added.name)
-                case _:
-                    break
-        return value, offset
+    def _as_sum(self, value: Value, depth: int) -> Sum:
+        """In this form, the ways in which the optimiser scales and adds an index are all equal."""
 
-    def _compare(self, one: Value, other: Value, depth: int) -> bool:
-        (one, offset), (other, other_offset) = self._stripped(one, 0), self._stripped(other, 0)
-        if not depth or self._is_from_stack(one) or self._is_from_stack(other):
-            return True
-        if offset != other_offset:
-            return False
-        match self._definitions(one), self._definitions(other):
-            case [], []:
-                return one.name == other.name
-            case [a], [b] if a.operation == b.operation and len(a.operands) == len(b.operands):
-                pairs = zip(a.operands, b.operands, strict=True)
-                return one == other or all(self._same(x, y, depth - 1) for x, y in pairs)
-        return one == other
+        def of(operand: Value) -> Sum:
+            return self._sum(operand, depth - 1)
+
+        if _is_whole(value):
+            return _combined((int(value.name), frozenset([(_ONE, 1)])))
+        term: object = value
+        match self._definitions(value) if depth else None:
+            case [Definition(("mov" | "cvta" | "cvt", *_), (source,))]:
+                return of(source)
+            case [Definition(("add" | "sub" as verb, *_), (a, b))]:
+                return _combined((1, of(a)), (1 if verb == "add" else -1, of(b)))
+            case [Definition(("mul" | "mad" | "shl" as verb, *_), (a, b, *rest))] if _is_whole(b):
+                factor = 1 << int(b.name) if verb == "shl" else int(b.name)
+                return _combined((factor, of(a)), *((1, of(each)) for each in rest))
+            case [only]:
+                term = only.operation, *map(of, only.operands)
+            case []:
+                term = value.name
+            case None:
+                term = None
+        return frozenset([(hash(term), 1)])
 
     def _is_from_stack(self, value: Value) -> bool:
         """A -G build keeps objects there, and what they hold is not followed."""
@@ -114,11 +121,17 @@ class Dataflow:
         )
 
     def _definitions(self, value: Value) -> list[Definition]:
-        return [self._defined(value, each) for each in self._writers(value.function)[value.name]]
+        writers = self._writers(value.function)[value.name]
+        near = [each for each in writers if each.scope is value.scope]
+        return [self._defined(value, each) for each in near or writers]
 
     def _defined(self, value: Value, statement: Statement) -> Definition:
         def beside(*names: str) -> tuple[Value, ...]:
-            return tuple(Value(value.function, value.call_site, name) for name in names)
+            scope = statement.scope
+            return tuple(
+                replace(value, name=name, scope=scope if name in scope.variables else None)
+                for name in names
+            )
 
         operation = statement.opcode, str(items(statement.operands[0]).index(value.name))
         name, offset = _address(statement)
@@ -146,12 +159,23 @@ class Dataflow:
         return self.value(callee.call_site, name) if name else None
 
 
+def _combined(*parts: tuple[int, Sum]) -> Sum:
+    total: Counter[int] = Counter()
+    for scale, part in parts:
+        total.update({term: scale * factor for term, factor in part})
+    return frozenset(item for item in total.items() if item[1])
+
+
+def _is_whole(value: Value) -> bool:
+    return value.name.lstrip("-").isdigit()
+
+
 def _address(statement: Statement) -> tuple[str, int]:
     """Of a statement's first operand in brackets, if it has one."""
     found = next(filter(None, map(_ADDRESS.fullmatch, statement.operands)), None)
     if found is None:
         return "", 0
-    return found[1], parse_integer(found[2]) if is_number(found[2]) else 0
+    return found[1], parse_integer(found[2]) if found[2] and is_number(found[2]) else 0
 
 
 def _writers(function: Function) -> dict[str, list[Statement]]:

@@ -79,9 +79,29 @@ def test_names_narrow_an_assignment(tmp_path):
 def test_points_for_efficiency_and_speed_need_a_right_and_safe_answer(
     name, backend, letters, points
 ):
+    (item,) = choose(COURSE, [name], None).items
+    assert score(item, verdict_of(letters, backend)) == points
+
+
+def verdict_of(letters, backend="sim"):
     statuses = [{"p": "passed", "f": "failed", "s": "skipped"}[letter] for letter in letters]
     names = ["build", "correctness", "safety", "efficiency", "speed"]
     checks = tuple(Check(*pair, "") for pair in zip(names, statuses, strict=True))
     status = "failed" if "f" in letters else "skipped" if "s" in letters[:4] else "passed"
-    (item,) = choose(COURSE, [name], None).items
-    assert score(item, Verdict(name, status, Path(), backend, checks=checks)) == points
+    return Verdict("any", status, Path(), backend, checks=checks)
+
+
+@pytest.mark.parametrize(
+    ("letters", "stub", "points"),
+    [
+        ("pppfs", "pppfs", 0),
+        ("ppfps", "ppfps", 0),
+        ("ppfps", "pppfs", 0),
+        ("pppfs", "ppfps", round(10 * 7 / 9, 2)),
+        ("pppfs", "pfsss", round(10 * 7 / 9, 2)),
+        ("pppps", "pppps", 10),
+    ],
+)
+def test_checks_that_the_stub_passes_earn_nothing_by_themselves(letters, stub, points):
+    (item,) = choose(COURSE, ["sgemm-tiled"], None).items
+    assert score(item, verdict_of(letters), verdict_of(stub)) == points

@@ -95,6 +95,16 @@ def test_a_hand_in_sees_no_classmate_no_results_no_secret_and_no_network(cli, ho
         assert seen("--no-sandbox") == everything
 
 
+@pytest.mark.slow
+def test_a_stub_with_one_more_line_scores_nothing(cli, home):
+    stub = COURSE.exercise("streams").stub
+    lay_out(home, {f"class/idle/{stub.name}": stub.read_text() + "\n"})
+    assert cli(*GRADE, "streams", "--no-sandbox").exit_code == 0
+    row = grades(home / "out")["idle"]
+    assert (row["status"], row["score"]) == ("failed", "0")
+    assert row["message"].startswith("It passes no check that the stub does not. efficiency")
+
+
 def test_without_a_working_sandbox_it_says_why_and_refuses(cli, home, monkeypatch):
     fake = "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n"
     lay_out(home, {f"class/a/{FILE}": RIGHT, "bin/bwrap": fake})

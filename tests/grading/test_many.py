@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from academy.course.files import write_atomically
 from academy.grading import Check, Verdict, grade_files, grade_workspace
 from academy.processes.background import in_parallel
 
@@ -53,6 +56,35 @@ def test_a_verdict_lasts_until_the_file_or_its_header_changes(grade, graded, ans
     answer.write_text("// edited\n")
     grade()
     assert len(graded) == 3
+
+
+@pytest.mark.parametrize("change", [lambda path: path.write_text("#error\n"), Path.unlink])
+def test_a_pass_is_not_listed_once_a_header_changes(
+    grade, graded, answer, small_workspace, small_course, change
+):
+    grade()
+    assert small_workspace.standings(small_course)[0].status == "passed"
+    change(answer.with_name("mine.h"))
+    standing = small_workspace.standings(small_course)[0]
+    assert (standing.status, standing.ungraded) == ("todo", True)
+
+
+@pytest.mark.parametrize("name", ["add_one.cu", "mine.h"])
+@pytest.mark.parametrize("undone", [False, True])
+def test_a_save_during_the_build_leaves_no_verdict(
+    grade, answer, small_workspace, monkeypatch, name, undone
+):
+    def grade_while_saving(exercise, source, **_):
+        file = answer.with_name(name)
+        before = file.read_bytes()
+        write_atomically(file, b"// Another answer.\n")
+        if undone:
+            file.write_bytes(before)
+        return Verdict(exercise.name, "passed", source, "sim")
+
+    monkeypatch.setattr("academy.grading.many.grade_exercise", grade_while_saving)
+    grade()
+    assert small_workspace.progress.graded() == {}
 
 
 def test_a_seed_a_name_or_a_new_grader_regrades(grade, graded, answer, monkeypatch):

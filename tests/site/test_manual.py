@@ -18,6 +18,7 @@ from academy.grading.metrics import METRICS
 from academy.results import load_results
 from academy.simulator.records import Finding
 from tests.simulator.instructions import families
+from tests.simulator.test_causes import FAULTS
 from tests.site.documents import (
     PAGES,
     README,
@@ -103,7 +104,7 @@ def test_the_notebook_example_runs(home):
 def test_each_metric_and_kind_of_finding_is_explained():
     assert row_names(section(manual("grading"), "Budgets")) == set(METRICS)
     kinds = {path.parent.name for path in ROOT.glob("tests/simulator/faults/*/*.cu")}
-    assert row_names(manual("findings")) == kinds | {"assertion", "unsupported"}
+    assert row_names(manual("findings")) == kinds | {kind for kind, *_ in FAULTS.values()} | {"unsupported"}
 
 
 def test_the_count_of_instruction_recordings():

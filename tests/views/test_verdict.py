@@ -43,6 +43,14 @@ def test_findings_lead_and_the_learners_output_is_clipped(capsys):
     assert "\x1b" not in screen
 
 
+def test_every_error_is_shown_and_only_warnings_are_left_out(capsys):
+    severities = ["warning", *["error"] * 5, "warning"]
+    findings = [Finding("race", s, "", 0, (), f"Number {n}.") for n, s in enumerate(severities)]
+    show_verdicts([failed("two", findings=tuple(findings))], 1)
+    screen = capsys.readouterr().out
+    assert (screen.count("error[race]"), "2 more warnings" in screen) == (5, True)
+
+
 def test_the_ladder_shows_rates_against_the_baseline(capsys):
     rungs = [("slow", 0.1), ("fast", 0.01)]
     show_results(

@@ -1,6 +1,6 @@
 # Each target first makes .venv and installs what it needs; see tools/setup_venv.py.
 .DEFAULT_GOAL := grade
-.PHONY: grade watch lab test test-quick test-full lint format site serve help
+.PHONY: grade watch lab test test-quick test-grader test-full lint format site serve help
 .NOTPARALLEL:
 
 SETUP := sh tools/setup.sh
@@ -32,6 +32,11 @@ test-quick: ## Run the tests that need hardly any compiling
 	@$(SETUP) test
 	$(PYTEST) -m "not slow and not full and not gpu" tests
 
+test-grader: ## Check the whole course at full size, and one wrong answer of each kind
+	@$(SETUP) gpu engine test
+	$(RUN) academy check-course --backend sim
+	$(RUN) pytest tests/grading/test_wrong_answers.py
+
 test-full: ## Run every test, the longest too
 	@$(SETUP) gpu lab engine class site test
 	$(PYTEST) tests $(NOTEBOOKS)
@@ -58,4 +63,4 @@ serve: ## Show the docs site, rebuilding it as you edit
 	$(RUN) mkdocs serve
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile

@@ -7,7 +7,6 @@ import json
 import socket
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (it teaches NumPy the names of bfloat16 and the 8-bit floats)
 import numpy as np
 
 from academy.arrays import Array, Buffer
@@ -52,6 +51,9 @@ class Channel:
             return Buffer(value["data"], value["$buffer"], value["pinned"])
         if "$array" not in value:
             return value
+        if value["$array"] not in np.sctypeDict:
+            # It teaches NumPy bfloat16 and the 8-bit floats, and takes longer than all else here.
+            import ml_dtypes  # noqa: F401
         array = np.empty(value["shape"], value["$array"])
         if self._reader.readinto(_bytes_of(array)) != array.nbytes:
             raise EOFError

@@ -2,8 +2,10 @@
 
 import copy
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from academy.backends import Card, compiler_for
 from academy.course import Exercise, include_dir
@@ -14,6 +16,7 @@ from academy.grading.needs import HOPPER
 from academy.problems import find_problem
 from academy.problems.base import Problem
 from academy.simulator import simulator_target
+from academy.simulator.debug_build import build_with_debug_code
 from academy.toolchain import (
     Build,
     CompileError,
@@ -52,7 +55,8 @@ class Answer:
                 "simulator. Grade it instead."
             )
         program = not self.problem.wrapper
-        return self.build_with(simulator_target(debug=debug, program=program), find_compiler())
+        make = build_with_debug_code if debug else build
+        return self.build_with(simulator_target(program=program), find_compiler(), make)
 
     def build_for_card(self, card: Card) -> Build:
         if self.problem.hosted:
@@ -67,30 +71,30 @@ class Answer:
         program = not self.problem.wrapper
         return self.build_with(hopper_target(program=program), find_compiler())
 
-    def build_with(self, target: Target, compiler: Compiler) -> Build:
-        def compile_(file: Path, target: Target = target) -> Build:
-            return build(file, target, include_dirs=[include_dir()], compiler=compiler)
-
+    def build_with(
+        self, target: Target, compiler: Compiler, make: Callable[..., Build] = build
+    ) -> Build:
         problem, source = self.problem, self.source.resolve()
+        options: dict[str, Any] = {"include_dirs": [include_dir()], "compiler": compiler}
         read_bytes(source)
         if problem.wrapper:
             wrapper = generated_source(os.fsdecode(include_line(source)) + problem.wrapper)
             objects = map(str, problem.linked(target, compiler))
             target = replace(target, flags=(*target.flags, *objects))
             try:
-                built = compile_(wrapper, target)
+                built = make(wrapper, target, **options)
             except CompileError as error:
                 if wrapper.stem not in error.log and "academy_entry" not in error.log:
                     raise
                 # An open brace also lands here. Compiled alone, the file shows such errors itself.
-                compile_(source, target if target.suffix else _unlinked(target))
+                build(source, target if target.suffix else _unlinked(target), **options)
                 raise CompileError(
                     f"{source.name} compiles, but does not define the function that the grader "
                     f"calls. It must have exactly this namespace, name and parameter types:\n\n"
                     f"{problem.signature}"
                 ) from error
         else:
-            built = compile_(source)
+            built = make(source, target, **options)
         if forbidden := forbidden_headers(source, built.dependencies, self.exercise.uses):
             allowed = ", ".join(["the C++ library", "CUDA's basic headers", *self.exercise.uses])
             raise CompileError(

@@ -76,7 +76,7 @@ def run_at_full_size(
                     name for name in outcome.kernels if not name.startswith(("cub::", "thrust::"))
                 }
                 novel = novel or (case if new.difference(checked) else None)
-            outcome.summary = _summary(cases, notes)
+            outcome.summary = _summary(notes)
             yield outcome
         if novel is None:
             return
@@ -121,9 +121,9 @@ def _describe(sample: Sample, *, judged: bool) -> str:
     return blocks if judged else f"{blocks}, for launches and addresses but not values"
 
 
-def _summary(cases: list[Case], notes: list[str]) -> str:
+def _summary(notes: list[str]) -> str:
     samples = list(filter(None, notes))
     if not samples:
-        return f"{len(cases)} at full size, run whole."
-    which = "each" if len(samples) == len(cases) else len(samples)
-    return f"{len(cases)} at full size, {which} as a sample: {'; '.join(samples)}."
+        return f"{len(notes)} at full size, run whole."
+    which = "each" if len(samples) == len(notes) > 1 else len(samples)
+    return f"{len(notes)} at full size, {which} as a sample: {'; '.join(samples)}."

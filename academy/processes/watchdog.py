@@ -182,8 +182,11 @@ class Watchdog:
             return None
         since = max(before, silence.start, key=lambda usage: usage.moment)
         silence.user_seconds += _step(since.user_seconds, now.user_seconds)
-        if limits.silence and silence.user_seconds > limits.silence:
-            return self._name_silence(silence.start, now)
+        name = self._name_silence(silence.start, now)
+        # A flood's time goes to the system, and is the code's own doing.
+        flooded = now.cpu_seconds - silence.start.cpu_seconds if name == "flooding" else 0
+        if limits.silence and max(silence.user_seconds, flooded) > limits.silence:
+            return name
         if limits.idle_seconds and not self._summed(_is_awake):
             silence.asleep_seconds += _step(since.moment, now.moment)
             if silence.asleep_seconds > limits.idle_seconds:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from academy.toolchain import Build, Target, build, cache, ptx_modules
+from academy.toolchain import Build, Compiler, Target, build, cache, ptx_modules
 
 _DEBUG_PTX = Target(("-arch=compute_80", "-G", "-ptx"), ".ptx")
 #: The namespaces that nvcc gives private names. Each ends in an ID that every run makes afresh.
@@ -18,12 +18,16 @@ _MANGLED = re.compile(rf"(\d\d)({'|'.join(_PRIVATE)})[0-9a-f]{{8}}_\d+_academy_u
 
 
 def build_with_debug_code(
-    source: Path, target: Target, *, include_dirs: Sequence[Path] = ()
+    source: Path,
+    target: Target,
+    *,
+    include_dirs: Sequence[Path] = (),
+    compiler: Compiler | None = None,
 ) -> Build:
     """The build of `source` for a `simulator_target`, with device code as -G compiles it."""
     # The PTX comes first, since another thread is usually at work on the library.
-    code = build(source, _DEBUG_PTX, include_dirs=include_dirs)
-    optimised = build(source, target, include_dirs=include_dirs)
+    code = build(source, _DEBUG_PTX, include_dirs=include_dirs, compiler=compiler)
+    optimised = build(source, target, include_dirs=include_dirs, compiler=compiler)
 
     def combine(scratch: Path) -> Path:
         # The source is linked after any object files.

@@ -57,6 +57,7 @@ def test_in_a_class_it_gets_no_score_and_a_rerun_grades_it(cli, home):
     assert row()["score"] == "10"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("mood", "word"), [("hog", "memory limit"), ("flood", "output limit")])
 def test_a_hog_and_a_flood_are_no_hang(mood, word, monkeypatch):
     monkeypatch.setenv("MOOD", mood)

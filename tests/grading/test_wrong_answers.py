@@ -1,6 +1,7 @@
 """One answer of each kind that is right at small sizes and in rising order, and wrong on a GPU.
 
-They share a file, which reads from the environment which of them to be.
+They share a file, which reads from the environment which of them to be. `make test-grader` runs
+these, and so does CI.
 """
 
 import pytest
@@ -9,7 +10,7 @@ from academy.grading import grade_exercise
 from tests.simulator.running import HERE, marked_lines
 from tests.solutions.grading import COURSE, SEED, explain, grade_text, replaced, solution_text
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("full_size")]
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("full_size")]
 
 SOURCE = HERE.parent / "grading" / "wrong_answers.cu"
 
@@ -27,8 +28,8 @@ def grade(monkeypatch):
     ("slip", "words", "kind"),
     [
         ("capped grid", ("At n=20000003", "never written", "<<<65535, 256>>>"), None),
-        ("blocks along y", ("At n=20000003", "65,535"), "invalid-launch"),
-        ("int offset", ("At n=20000003", "overflow"), "out-of-bounds"),
+        ("blocks along y", ("At n=20000003", "(1, 78126, 1)"), "invalid-launch"),
+        ("int offset", ("overflow", "an `int`"), "out-of-bounds"),
         ("large path", ("At n=20000003", "the last 3"), None),
         ("large race", ("nothing to order the two",), "race"),
         ("block 0 clears", ("last first", "depends on their order"), None),

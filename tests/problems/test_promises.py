@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from academy.errors import ArgumentError
+from academy.grading.on_gpu import fit
 from academy.problems import KernelProblem, find_problem, problem_names
 from academy.problems.base import buffers
 
@@ -21,10 +22,8 @@ def test_the_grader_keeps_every_promise(problem):
         problem.require_promised(case)
     # On a small GPU the full-size cases shrink.
     for full in problem.full_cases:
-        case = full
-        for _ in range(8):
-            problem.require_promised(case)
-            case = case.halved(problem.fixed_sizes)
+        for free_bytes in (0, *(1 << power for power in range(29, 37))):
+            problem.require_promised(fit(problem, full, free_bytes))
 
 
 @each_problem

@@ -32,7 +32,11 @@ def statuses(workspace):
 def test_a_workspace_keeps_its_answers_verdicts_and_hints(stored):
     workspace = Workspace()
     workspace.init(COURSE)
-    assert statuses(workspace) == {"hello-gpu": "passed", "first-kernel": "passed", "grid-2d": "failed"}
+    assert statuses(workspace) == {
+        "hello-gpu": "passed",
+        "first-kernel": "passed",
+        "grid-2d": "failed",
+    }
     assert workspace.progress.hints_open("grid-2d") == 1
     assert workspace.is_untouched(COURSE.exercise("sgemm-naive"))
     assert workspace.file(COURSE.exercise("grid-2d")).read_text().endswith("// Begun.\n")

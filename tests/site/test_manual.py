@@ -104,7 +104,9 @@ def test_the_notebook_example_runs(home):
 def test_each_metric_and_kind_of_finding_is_explained():
     assert row_names(section(manual("grading"), "Budgets")) == set(METRICS)
     kinds = {path.parent.name for path in ROOT.glob("tests/simulator/faults/*/*.cu")}
-    assert row_names(manual("findings")) == kinds | {kind for kind, *_ in FAULTS.values()} | {"unsupported"}
+    assert row_names(manual("findings")) == kinds | {kind for kind, *_ in FAULTS.values()} | {
+        "unsupported"
+    }
 
 
 def test_the_count_of_instruction_recordings():

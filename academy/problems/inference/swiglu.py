@@ -57,7 +57,7 @@ void swiglu(const bf16* weight, const bf16* x, bf16* out, int width, int cols, c
     )
     budget_case = cases_of(_SIZES, (128, 1024, 1))[0]
     full_cases = cases_of(_SIZES, (4096, 4096, 1), (1536, 576, 515))
-    fixed_sizes = ("width", "cols")
+    fixed_sizes = ("cols",)
     bench_cases = full_cases[:1]
     promises = (multiple_of("width", 8), multiple_of("cols", 8))
 

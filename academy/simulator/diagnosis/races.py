@@ -21,7 +21,7 @@ def race(scene: Scene, event: Event, *, is_peek: bool) -> Finding:
     pairs.sort(key=lambda pair: (not pair[1].line.number, pair[0].access not in _READS))
     (first, one), (second, other) = pairs
     at = scene.element(event.place, scene.timeline.work_at(event.who.time))
-    verbs = VERBS[first.access], VERBS[second.access]
+    verbs = _verb(first, one), _verb(second, other)
     elsewhere = (
         "" if one.line == other.line or not other.line.number else f" on line {other.line.number}"
     )
@@ -59,6 +59,11 @@ def race(scene: Scene, event: Event, *, is_peek: bool) -> Finding:
         advice = _advice(scene, event, (first, one), (second, other))
     sites = one.site(f"{verbs[0]} {at.title}"), other.site(f"{verbs[1]} {at.title}")
     return make_finding("race", message, advice, *sites, at=at, warning=same_value or is_peek)
+
+
+def _verb(who: Who, actor: Actor) -> str:
+    deeds = {"allocation": "allocates", "free": "frees"}
+    return deeds.get(actor.work.kind if actor.work else "") or VERBS[who.access]
 
 
 def _advice(scene: Scene, event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -> str:

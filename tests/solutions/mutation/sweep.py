@@ -18,13 +18,12 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from academy.grading.programs import run_program_cases
+import psutil
 
 from academy.backends import Card, choose_backend
 from academy.grading import grade_exercise
 from academy.grading.answer import Answer
-from academy.grading.on_gpu import run_on_gpu
-from academy.problems.base import KernelProblem
+from academy.grading.runners import RUNNERS
 from tests.solutions.grading import SEED, explain
 from tests.solutions.mutation.mutants import Mutant, all_mutants, plain_originals
 from tests.solutions.mutation.operators import MAY_HANG
@@ -60,7 +59,7 @@ def _saved(mutant: Mutant, folder: Path) -> Answer:
     return Answer(replace(mutant.exercise, budgets=()), path)
 
 
-def on_simulator(mutant: Mutant, folder: Path) -> tuple[str, str]:
+def on_simulator(mutant: Mutant, folder: Path = FOLDER) -> tuple[str, str]:
     """`killed`, `survived`, `dropped` if it does not compile, or `skipped`; and the verdict."""
     answer = _saved(mutant, folder)
     verdict = grade_exercise(answer.exercise, answer.source, backend="sim", seed=SEED)
@@ -75,16 +74,15 @@ def on_simulator(mutant: Mutant, folder: Path) -> tuple[str, str]:
 def on_gpu(mutant: Mutant, card: Card) -> str:
     """`right`, or how it is wrong."""
     answer = _saved(mutant, FOLDER)
-    problem, built = answer.problem, answer.build_for_card(card).path
-    if isinstance(problem, KernelProblem):
-        failure = run_on_gpu(problem, built, None, None, SEED).failure
-    else:
-        failure = run_program_cases(problem, answer.source, built, SEED, on_gpu=True).failure
+    runner = RUNNERS[answer.problem.runner](answer, card, SEED)
+    failure = runner.on_gpu(answer.build_for_card(card).path, None).failure
     return f"{failure.case.opening}: {failure.reason}" if failure else "right"
 
 
-def _cpu_seconds() -> float:
-    return sum(os.times()[:4])
+def _pool() -> ProcessPoolExecutor:
+    """Each grading at full size takes up to 4 GiB."""
+    jobs = min(len(os.sched_getaffinity(0)), psutil.virtual_memory().total // (8 << 30))
+    return ProcessPoolExecutor(max(jobs, 1), multiprocessing.get_context("spawn"))
 
 
 def sweep_simulator(patterns: list[str], *, again: bool) -> None:
@@ -95,22 +93,18 @@ def sweep_simulator(patterns: list[str], *, again: bool) -> None:
         known = progress.get(mutant.name, {})
         return str(known["outcome"]) if known.get("text") == _digest(mutant.text) else "skipped"
 
-    for pattern in patterns:
-        for mutant in mutants + originals:
-            due = outcome(mutant) == "skipped" or (again and outcome(mutant) == "survived")
-            if not (due and fnmatch(mutant.name, pattern)):
-                continue
-            start = _cpu_seconds()
-            result, verdict = on_simulator(mutant, FOLDER)
-            seconds = round(_cpu_seconds() - start, 1)
-            progress[mutant.name] = {
-                "text": _digest(mutant.text),
-                "outcome": result,
-                "cpu_seconds": seconds,
-                "verdict": verdict,
-            }
+    unsettled = ("skipped", "survived") if again else ("skipped",)
+    due = [
+        mutant
+        for mutant in originals + mutants
+        if outcome(mutant) in unsettled and any(fnmatch(mutant.name, each) for each in patterns)
+    ]
+    with _pool() as pool:
+        for mutant, (result, verdict) in zip(due, pool.map(on_simulator, due), strict=True):
+            text = _digest(mutant.text)
+            progress[mutant.name] = {"text": text, "outcome": result, "verdict": verdict}
             _write(_PROGRESS, progress)
-            print(f"{mutant.name:45}{result:10}{seconds:5} s", flush=True)
+            print(f"{mutant.name:45}{result}", flush=True)
 
     left = [mutant.name for mutant in mutants if outcome(mutant) == "skipped"]
     left += [mutant.name for mutant in originals if outcome(mutant) != "survived"]
@@ -151,7 +145,7 @@ def sweep_gpu(patterns: list[str]) -> None:
     ]
     record["gpu"] = card.name
     # Building and the references take the time, and no timing is kept, so they share the GPU.
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+    with _pool() as pool:
         results = pool.map(on_gpu, survivors, [card] * len(survivors))
         for mutant, result in zip(survivors, results, strict=True):
             record["survivors"][mutant.name]["on_gpu"] = result

@@ -20,6 +20,7 @@ from academy.grading.on_gpu import fit
 from academy.grading.orders import BACKWARDS
 from academy.grading.outcome import Outcome, Outcomes
 from academy.grading.samples import judge_sample
+from academy.grading.slices import Result
 from academy.problems.base import Case, KernelProblem
 from academy.simulator.records import Sample, faults
 
@@ -110,7 +111,7 @@ def _try(
             note = _describe(
                 caller.sample, judged=judge_sample(caller, problem, case, arguments, reply)
             )
-        else:
+        elif not Result(problem, case, arguments, reply["arrays"]).is_right_in_slices():
             trial = Trial(problem, case, arguments, problem.expected(arguments))
             caller.require_right(trial, reply["arrays"])
     return note, spent

@@ -1,13 +1,12 @@
 """Judging a call of which only a sample of blocks ran: by what those blocks wrote."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from academy.arrays import Arguments, Array, Buffer, buffers
+from academy.arrays import Arguments, Array, buffers
 from academy.backends.channel import Message
 from academy.grading.calls import Caller, WrongAnswerError
-from academy.grading.compare import Trial, compare
+from academy.grading.compare import Trial
+from academy.grading.slices import Result
 from academy.problems.base import Case, KernelProblem
 from academy.simulator.names import short_name
 
@@ -39,9 +38,7 @@ def judge_sample(
                 f"They store at most {most:,} elements of `{name}` each, so the whole grid cannot "
                 f"fill its {buffer.data.size:,}. Is the grid capped, with no stride loop?"
             )
-    # A subclass may have arrays of which the axes that it inherits know nothing.
-    separable = {name for axes in problem.independent_axes for name in axes} == arrays.keys()
-    if separable and _is_right_in_part(problem, case, arguments, arrays, judged):
+    if Result(problem, case, arguments, arrays, judged).is_right_in_slices():
         return True
     try:
         trial = Trial(problem, case, arguments, problem.expected(arguments))
@@ -64,23 +61,3 @@ def _most_stored(stores: Array) -> int:
     """The most bytes that one block stored, or 0 where one block is all there is to go by."""
     blocks, which = np.unique(stores[:, 0], return_inverse=True)
     return int(np.bincount(which, stores[:, 2]).max()) if len(blocks) > 1 else 0
-
-
-def _is_right_in_part(
-    problem: KernelProblem,
-    case: Case,
-    arguments: Arguments,
-    arrays: Mapping[str, Array],
-    judged: Mapping[str, Array],
-) -> bool:
-    """The reference for just the rows and columns that were written costs next to nothing."""
-    given = {name: buffer.data for name, buffer in buffers(arguments).items()}
-    got, marks = {name: arrays[name] for name in judged}, dict(judged)
-    for axes in problem.independent_axes:
-        hit = [np.moveaxis(marks[name], axes[name], 0) for name in marks]
-        kept = np.flatnonzero(np.any([m.reshape(len(m), -1).any(axis=1) for m in hit], axis=0))
-        for group in (given, got, marks):
-            group.update({n: group[n].take(kept, axis) for n, axis in axes.items() if n in group})
-    part = {name: Buffer(given[name], buffer.role) for name, buffer in buffers(arguments).items()}
-    narrowed = {**arguments, **part}
-    return not compare(Trial(problem, case, narrowed, problem.expected(narrowed)), got, marks)

@@ -130,7 +130,7 @@ class KernelProblem(Problem, ABC):
     #: The sizes that keep their value when a full-size case shrinks to fit a small card.
     fixed_sizes: tuple[str, ...] = ()
     #: Axes along which `expected` can be given just some indices, each as the arrays that have it
-    #: and its position in them. A sample of blocks is then judged without the whole reference.
+    #: and its position in them. A full-size case is then judged without the whole reference.
     independent_axes: Sequence[Mapping[str, int]] = ()
     #: Scalars that steer the wrapper, such as a pointer's offset, and that `academy.load` hides.
     grader_scalars: tuple[str, ...] = ()

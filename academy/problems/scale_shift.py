@@ -32,6 +32,7 @@ void launch(const float* in, const float* row_scale, const float* col_shift, flo
     )
     budget_case = Case({"rows": 128, "cols": 256})
     full_cases = matrix_cases((4096, 8192), (3001, 2053))
+    independent_axes = ({"in": 0, "row_scale": 0, "out": 0},)
     bench_cases = full_cases[:1]
     promises = (at_most("rows", 500_000),)
 

@@ -25,8 +25,11 @@ def signed(rng: np.random.Generator, *shape: int) -> Array:
 
     None is close to zero, so every term of a sum matters even in a case of one element.
     """
-    values = rng.random(shape, dtype=np.float32) - np.float32(0.5)
-    return np.asarray(values * np.float32(3.5) + np.copysign(np.float32(0.25), values))
+    values = np.asarray(rng.random(shape, dtype=np.float32))
+    values -= np.float32(0.5)
+    values *= np.float32(3.5)
+    values += np.copysign(np.float32(0.25), values)
+    return values
 
 
 def poisoned(*shape: int, dtype: DTypeLike = np.float32) -> Buffer:

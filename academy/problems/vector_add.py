@@ -30,6 +30,7 @@ void launch(const float* a, const float* b, float* c, int n, cudaStream_t stream
     debug_cases = _cases(1, 7, 256, 1025)
     budget_case = Case({"n": 1 << 14})
     full_cases = _cases(1 << 25, 20_000_003)
+    independent_axes = ({"a": 0, "b": 0, "c": 0},)
     bench_cases = _cases(1 << 25)
 
     def arguments(self, case: Case, rng: np.random.Generator) -> Arguments:

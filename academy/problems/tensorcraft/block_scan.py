@@ -24,7 +24,9 @@ def _cases(*sizes: int) -> Sequence[Case]:
 
 
 def _exclusive(x: Array) -> Array:
-    return np.asarray(np.cumsum(x, dtype=np.int64) - x)
+    sums = np.zeros_like(x)
+    np.cumsum(x[:-1], out=sums[1:])
+    return sums
 
 
 class BlockScan(KernelProblem):

@@ -50,6 +50,7 @@ void layernorm(const T* input, const T* gamma, const T* beta, T* output,
         *row_cases((4, 100), variant=_CONSTANT, scalars=_EPS),
     )
     (budget_case,) = row_cases((16, 4096), scalars=_EPS)
+    independent_axes = ({"input": 0, "output": 0},)
     bench_cases = row_cases(*_rows.headline_shapes(1 << 25), scalars=_EPS)
     full_cases = (bench_cases[0], *row_cases(_rows.MANY_ROWS, scalars=_EPS))
     promises = (at_least("eps", 0),)

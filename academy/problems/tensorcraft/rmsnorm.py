@@ -53,6 +53,7 @@ void rmsnorm(const T* input, const T* weight, T* output, size_t batch_size,
         *row_cases((3, 40), variant=_TINY, scalars={"eps": 1e-11}),
     )
     (budget_case,) = row_cases((16, 4096), scalars=_EPS)
+    independent_axes = ({"input": 0, "output": 0},)
     bench_cases = row_cases(*_rows.headline_shapes(1 << 26), scalars=_EPS)
     full_cases = (bench_cases[0], *row_cases(_rows.MANY_ROWS, scalars=_EPS))
     promises = (at_least("eps", 0),)

@@ -53,6 +53,7 @@ void softmax(const T* input, T* output, size_t batch_size, size_t dim,
         *row_cases((4, 5), (4, 1024), (3, 2051), (2, 33_004), variant=_MASKED),
     )
     (budget_case,) = row_cases((16, 4096))
+    independent_axes = ({"input": 0, "output": 0},)
     bench_cases = row_cases(*_rows.headline_shapes(1 << 25), (512, 50_257))
     full_cases = (bench_cases[0], *row_cases(_rows.MANY_ROWS, variant=_MASKED))
 

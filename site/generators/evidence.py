@@ -1,4 +1,4 @@
-"""The simulator's verdicts on the faulty programs, beside those recorded from compute-sanitizer."""
+"""The simulator's verdicts on faulty programs and on mutants, beside those recorded on a GPU."""
 
 import json
 from itertools import starmap
@@ -8,6 +8,7 @@ from typing import Any
 from generators.embedding import table, text
 
 FAULTS = Path(__file__).parents[2] / "tests" / "simulator" / "faults"
+MUTANTS = FAULTS.parents[1] / "solutions" / "mutation" / "record.json"
 _TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
 _UNRECORDED = "not recorded"
 _CELLS = {"silent": "–", "error": "**error**"}
@@ -54,4 +55,22 @@ def _table() -> str:
     return table(["Program", "Simulator", *_TOOLS, "Plain run"], starmap(_row, _faults().items()))
 
 
-GENERATORS = {"faults-summary": _summary, "faults": _table}
+def _mutants() -> str:
+    record = json.loads(MUTANTS.read_bytes())
+    counts = {
+        f"`{operator}`": [
+            outcomes.get("killed", 0),
+            outcomes.get("survived", 0),
+            sum(
+                name.endswith(f".{operator}") and survivor["on_gpu"] == "right"
+                for name, survivor in record["survivors"].items()
+            ),
+        ]
+        for operator, outcomes in record["counts"].items()
+    }
+    counts["All"] = list(map(sum, zip(*counts.values(), strict=True)))
+    headings = ["Mutation", "Fail:", "Pass:", f"Of those, pass on an {record['gpu']}:"]
+    return table(headings, ([name, *map(str, row)] for name, row in counts.items()))
+
+
+GENERATORS = {"faults-summary": _summary, "faults": _table, "mutants": _mutants}

@@ -54,6 +54,7 @@ class OnSimulator:
             "arrays": arrays,
             "stores": {name: self._device.sampled_stores(name) for name in arrays},
             "effort": self._simulator.effort,
+            "grids": self._simulator.grids,
             "report": self._simulator.take_report().to_json(),
             "stream": self._device.stream,
         }

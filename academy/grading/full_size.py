@@ -3,7 +3,8 @@
 import logging
 import os
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from academy.backends.worker import WorkerEndedError
 from academy.grading.answer import Answer
 from academy.grading.calls import Caller, judging
 from academy.grading.compare import Trial
+from academy.grading.launch_shapes import looks_capped
 from academy.grading.limits import FULL_SIZE_LIMITS
 from academy.grading.on_gpu import fit
 from academy.grading.orders import BACKWARDS
@@ -22,7 +24,7 @@ from academy.grading.outcome import Outcome, Outcomes
 from academy.grading.samples import judge_sample
 from academy.grading.slices import Result
 from academy.problems.base import Case, KernelProblem
-from academy.simulator.records import Sample, faults
+from academy.simulator.records import Dim3, Sample, faults
 
 #: Set to 0, it leaves this step out.
 SWITCH = "ACADEMY_FULL_SIZE"
@@ -31,12 +33,25 @@ SWITCH = "ACADEMY_FULL_SIZE"
 _EFFORT = 300_000_000
 #: For a kernel that only these cases launch: in reversed order, and with the checkers on.
 _REVERSED_EFFORT, _CHECKED_EFFORT = 60_000_000, 4_000_000
+#: For a case whose sample says nothing of its values, where there is a reason to doubt them.
+_SUSPECTS_EFFORT = 8 * _EFFORT
 #: As on the A100 that is simulated. Memory that is never touched costs nothing.
 _DEVICE_BYTES = 40 << 30
 
 _STEPS = logging.getLogger(__name__)
 #: Each takes up to 3 GB.
 _ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass
+class _Run:
+    """How much of one case ran."""
+
+    effort: int
+    sample: Sample | None = None
+    #: False where only its launches and addresses could be checked.
+    judged: bool = True
+    grids: Mapping[str, Dim3] = field(default_factory=dict)
 
 
 def is_wanted() -> bool:
@@ -47,7 +62,7 @@ def run_at_full_size(
     answer: Answer, library: Path, seed: int, checked: Collection[str]
 ) -> Outcomes:
     """`checked` names the kernels that the small cases ran."""
-    problem = answer.problem.as_function()
+    problem, name = answer.problem.as_function(), answer.exercise.name
     if not problem.full_cases:
         return
     if not is_wanted():
@@ -61,27 +76,29 @@ def run_at_full_size(
         return Caller(problem, answer.source, library, checks=checks, limits=FULL_SIZE_LIMITS)
 
     with _ONE_AT_A_TIME:
-        notes, effort, novel = [], _EFFORT, None
+        runs: list[_Run] = []
+        effort, novel = _EFFORT, None
         with caller(checks=False) as quick:
             outcome = quick.outcome
             for done, case in enumerate(cases):
-                _STEPS.info(
-                    "%s: full-size case %d of %d", answer.exercise.name, done + 1, len(cases)
-                )
-                note, spent = _try(quick, problem, case, seed, effort=effort // (len(cases) - done))
-                notes.append(note)
-                effort = max(effort - spent, effort // len(cases))
-                if outcome.cases_passed == done or faults(outcome.findings):
+                _STEPS.info("%s: full-size case %d of %d", name, done + 1, len(cases))
+                run = _try(quick, problem, case, seed, effort=effort // (len(cases) - done))
+                effort = max(effort - run.effort, effort // len(cases))
+                growth = problem.traffic(case) / problem.traffic(cases[max(done - 1, 0)])
+                earlier = runs[-1].grids if runs else {}
+                if not run.judged and looks_capped(library, run.grids, earlier, growth):
+                    _STEPS.info("%s: a grid looks capped, so this case runs whole", name)
+                    run = _try(quick, problem, case, seed, effort=_SUSPECTS_EFFORT)
+                runs.append(run)
+                if outcome.failure or outcome.final_finding or faults(outcome.findings):
                     break
-                new = {
-                    name for name in outcome.kernels if not name.startswith(("cub::", "thrust::"))
-                }
-                novel = novel or (case if new.difference(checked) else None)
-            outcome.summary = _summary(notes)
+                own = {k for k in outcome.kernels if not k.startswith(("cub::", "thrust::"))}
+                novel = novel or (case if own.difference(checked) else None)
+            outcome.summary = _summary(runs)
             yield outcome
         if novel is None:
             return
-        _STEPS.info("%s: a kernel that only large sizes launch", answer.exercise.name)
+        _STEPS.info("%s: a kernel that only large sizes launch", name)
         with caller(checks=True) as careful:
             _try(careful, problem, novel, seed, effort=_CHECKED_EFFORT)
             # A sample leaves the rest of each output unwritten.
@@ -92,12 +109,10 @@ def run_at_full_size(
             yield BACKWARDS.explain(quick.outcome)
 
 
-def _try(
-    caller: Caller, problem: KernelProblem, case: Case, seed: int, **limits: Any
-) -> tuple[str, int]:
-    """Judge one case. Returns how much of it ran, if not all, and the effort that it took."""
+def _try(caller: Caller, problem: KernelProblem, case: Case, seed: int, **limits: Any) -> _Run:
+    """Judge one case, in the caller's outcome."""
     arguments = problem.arguments(case, np.random.default_rng([seed]))
-    note, spent = "", limits["effort"]
+    run = _Run(limits["effort"])
     with judging(caller.outcome, caller.worker, case):
         try:
             reply = caller.call(arguments, device_bytes=_DEVICE_BYTES, **limits)
@@ -105,26 +120,24 @@ def _try(
             # Host code that goes on from an unfinished result may well give up.
             if caller.sample is None or faults(caller.outcome.findings):
                 raise
-            return _describe(caller.sample, judged=False), spent
-        spent = reply["effort"]
+            return _Run(run.effort, caller.sample, judged=False)
+        run = _Run(reply["effort"], caller.sample, grids=reply["grids"])
         if caller.sample:
-            note = _describe(
-                caller.sample, judged=judge_sample(caller, problem, case, arguments, reply)
-            )
+            run.judged = judge_sample(caller, problem, case, arguments, reply)
         elif not Result(problem, case, arguments, reply["arrays"]).is_right_in_slices():
             trial = Trial(problem, case, arguments, problem.expected(arguments))
             caller.require_right(trial, reply["arrays"])
-    return note, spent
+    return run
 
 
-def _describe(sample: Sample, *, judged: bool) -> str:
-    blocks = f"{sample.blocks_run:,} of {sample.blocks:,} blocks"
-    return blocks if judged else f"{blocks}, for launches and addresses but not values"
-
-
-def _summary(notes: list[str]) -> str:
-    samples = list(filter(None, notes))
+def _summary(runs: list[_Run]) -> str:
+    samples = [
+        (f"{s.blocks_run:,} of {s.blocks:,} blocks" if s.blocks_run else "the first launches")
+        + ", for launches and addresses but not values" * (not run.judged)
+        for run in runs
+        if (s := run.sample)
+    ]
     if not samples:
-        return f"{len(notes)} at full size, run whole."
-    which = "each" if len(samples) == len(notes) > 1 else len(samples)
-    return f"{len(notes)} at full size, {which} as a sample: {'; '.join(samples)}."
+        return f"{len(runs)} at full size, run whole."
+    which = "each" if len(samples) == len(runs) > 1 else len(samples)
+    return f"{len(runs)} at full size, {which} as a sample: {'; '.join(samples)}."

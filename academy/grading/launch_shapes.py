@@ -1,7 +1,7 @@
-"""What to say about a call's launches when some of its output was never written."""
+"""What the shapes of a call's launches say about output that may never be written."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from academy.grading.compiled import words_reached
@@ -9,6 +9,9 @@ from academy.simulator.names import short_name
 from academy.simulator.records import Dim3, Launch
 
 _MOST_SHOWN = 3
+_USUAL_CAPS = {65_535, 65_536}
+#: Rounding up explains why a smaller grid grows more slowly than its work.
+_LARGE_GRID = 256
 _INDICES = {"grid": ("blockIdx", "%ctaid"), "block": ("threadIdx", "%tid")}
 
 
@@ -23,6 +26,25 @@ def describe_launches(library: Path, cases: Sequence[Sequence[Launch]]) -> str:
         launches = [launch for case in cases for launch in case if launch.kernel == kernel]
         lines += _disagreements(short_name(kernel), words_reached(library, [kernel]), launches)
     return "\n".join(lines)
+
+
+def looks_capped(
+    library: Path, grids: Mapping[str, Dim3], earlier: Mapping[str, Dim3], growth: float
+) -> bool:
+    """Whether a kernel without a stride loop has a grid that stopped growing with its work.
+
+    `earlier` are the grids of a case that is `growth` times smaller. This is only a suspicion.
+    """
+
+    def lags(kernel: str) -> bool:
+        before = math.prod(earlier.get(kernel, (0,)))
+        return _LARGE_GRID <= before < math.prod(grids[kernel]) < 0.9 * growth * before
+
+    return any(
+        not any(word.startswith("%nctaid") for word in words_reached(library, [kernel]))
+        for kernel, grid in grids.items()
+        if lags(kernel) or _USUAL_CAPS & set(grid)
+    )
 
 
 def _disagreements(name: str, words: set[str], launches: Sequence[Launch]) -> Iterator[str]:

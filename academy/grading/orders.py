@@ -40,9 +40,8 @@ class Order:
     def explain(self, outcome: Outcome) -> Outcome:
         """The outcome of cases that are known to pass in rising order, with what that implies."""
         outcome.where = self.where
-        if self.shuffled and outcome.cases_passed:
-            count = outcome.cases_passed
-            outcome.summary = f"{count} of them again, with blocks in reversed and shuffled order."
+        if self.shuffled and (count := outcome.cases_passed):
+            outcome.summary = f"Again with blocks in reversed order, and {count} in shuffled order."
         if failure := outcome.failure:
             reason = f"{failure.reason}\n{_DEPENDS_ON_ORDER}"
             if final := outcome.final_finding:
@@ -63,7 +62,7 @@ ORDERS = (
 
 
 def worth_reordering(launches: Sequence[Sequence[Launch]]) -> list[int]:
-    """Given what each case launched, the positions of those to run again, the cheapest first."""
+    """Given what each case launched, the positions of those to run in every order."""
 
     def cost(position: int) -> int:
         return sum(launch.counters["warp_instructions"] for launch in launches[position])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from academy.simulator.records import Sample
+from academy.simulator.records import Dim3, Sample
 
 Stores = NDArray[np.uint64]
 
@@ -17,6 +17,8 @@ def no_stores() -> Stores:
 @dataclass
 class Sampling:
     effort: int = 0
+    #: The grid of each kernel's largest launch, whether it ran or not.
+    grids: dict[str, Dim3] = field(default_factory=dict)
     #: The first launch that did not run whole. Memory is not what a card would leave after it.
     sample: Sample | None = None
     #: The block, address and size of the sample's stores, if nothing else could change them.

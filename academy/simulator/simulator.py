@@ -169,6 +169,11 @@ class Simulator:
         return self._runtime.sampling.effort
 
     @property
+    def grids(self) -> dict[str, Dim3]:
+        """Of each kernel's largest launch, even one that `Limits.effort` kept from running."""
+        return self._runtime.sampling.grids
+
+    @property
     def sampled_stores(self) -> Stores:
         """The block, address and size of each store by the sample that `Limits.effort` led to.
 

@@ -9,6 +9,8 @@ import pytest
 from academy.grading import grade_exercise
 from tests.simulator.running import HERE, marked_lines
 from tests.solutions.grading import COURSE, SEED, explain, grade_text, replaced, solution_text
+from tests.solutions.mutation.mutants import original
+from tests.solutions.mutation.operators import block_0_clears
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("full_size")]
 
@@ -52,7 +54,7 @@ def test_without_a_slip_it_passes_and_shows_its_steps(cli, monkeypatch):
     result = cli("grade", "first-kernel", "--file", SOURCE, "--backend", "sim")
     assert result.exit_code == 0, result.output
     assert "full-size case 2 of 2" in result.stderr
-    assert "in reversed and shuffled order" in result.stdout
+    assert "in shuffled order" in result.stdout
     assert "2 at full size, run whole" in result.stdout
 
 
@@ -76,3 +78,16 @@ def test_a_sample_is_judged(edits, words, tmp_path):
     message = verdict.check("correctness").message
     assert words in message, explain(verdict)
     assert "Only a sample ran" in message
+
+
+def test_order_matters_where_a_fixed_grid_has_idle_blocks_in_small_cases(tmp_path):
+    ((_, text),) = block_0_clears(original(COURSE.exercise("histogram")).text)
+    verdict = grade_text("histogram", text, tmp_path)
+    assert "depends on their order" in verdict.check("correctness").message, explain(verdict)
+
+
+def test_a_cap_that_only_the_largest_case_meets_is_found_behind_a_sample(tmp_path):
+    plain = original(COURSE.exercise("block-scan")).text
+    capped = replaced(plain, {"scan_tiles<<<tiles,": "scan_tiles<<<tiles < 65535 ? tiles : 65535,"})
+    verdict = grade_text("block-scan", capped, tmp_path)
+    assert "At n=67108864" in verdict.check("correctness").message, explain(verdict)

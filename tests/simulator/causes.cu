@@ -324,3 +324,31 @@ __global__ void read_and_count(const int* in, int* out) {
   atomicAdd(&out[63 - in[threadIdx.x]], 1);
 }
 CASE(read_of_another_place) { read_and_count<<<1, 64>>>(in, out); }
+
+// Work that another stream does not wait for.
+
+__global__ void clear_first(int* values) { values[0] = 0; }  // at: pool_memory_elsewhere
+
+CASE(pool_memory_elsewhere) {
+  int* values;
+  cudaStream_t first, second;
+  cudaStreamCreate(&first);
+  cudaStreamCreate(&second);
+  cudaMallocAsync(&values, sizeof *values, first);  // with: pool_memory_elsewhere
+  clear_first<<<1, 1, 0, second>>>(values);
+}
+
+__global__ void double_first(int* values) {
+  values[0] *= 2;  // at: upload_under_way
+}
+
+void upload_and_launch(int* out, int n, unsigned flags) {
+  cudaStream_t stream;
+  cudaStreamCreateWithFlags(&stream, flags);
+  int* host = new int[n]();
+  cudaMemcpy(out, host, n * sizeof(int), cudaMemcpyHostToDevice);  // with: upload_under_way
+  double_first<<<1, 1, 0, stream>>>(out);
+  delete[] host;
+}
+CASE(upload_under_way) { upload_and_launch(out, n, cudaStreamNonBlocking); }
+CASE(upload_awaited) { upload_and_launch(out, n, cudaStreamDefault); }

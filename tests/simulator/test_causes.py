@@ -42,8 +42,11 @@ FAULTS = {
     "lost_by_a_store": ("race", "error", "only beside other atomics"),
     "read_after_the_atomic": ("race", "error", "only beside other atomics"),
     "read_of_another_place": ("race", "error", "only beside other atomics"),
+    "pool_memory_elsewhere": ("race", "error", "`cudaMallocAsync` allocates it"),
+    "upload_under_way": ("race", "error", "`cudaMemcpy` writes it", "different streams"),
 }
 SOUND = (
+    "upload_awaited",
     *("even_stride", "early_returns", "arrays_with_an_offset", "views_and_reuse"),
     *("rows_by_pitch", "wide_last_access", "wide_product", "hashes", "cooperative_launch"),
 )

@@ -84,6 +84,14 @@ RUN_ELSEWHERE = {
     "make grade SOLUTIONS=1": CLONE,
     "make test": "tests/site/test_commands.py::test_the_test_targets_differ_by_marker",
     "make test-full": "tests/site/test_commands.py::test_the_test_targets_differ_by_marker",
+    "make test-grader": "tests/site/test_commands.py::test_ci_checks_the_course_and_wrong_answers",
+    "python -m tests.solutions.mutation.sweep": (
+        "tests/solutions/mutation/test_record.py::test_a_mutant_that_was_killed_still_is"
+    ),
+    "python -m tests.solutions.mutation.sweep --gpu": (
+        "tests/solutions/mutation/test_record.py::test_a_gpu_tells_a_wrong_mutant_from_its_original"
+    ),
+    "python benchmarks/edit_loop.py": "tests/site/test_commands.py::test_a_benchmark_reports",
     "make watch": "tests/cli/test_watch.py::test_a_real_stub_then_its_solution",
     "make lab": "tests/cli/test_lab_in_browser.py::test_the_lessons_cu_file_is_one_click_away",
     "make site": "tests/site/test_in_browser.py::test_a_reader_searches_and_follows_a_lesson",
@@ -171,6 +179,12 @@ def test_the_test_targets_differ_by_marker():
     assert usual.replace(' -m "not full"', "") == full != usual
 
 
+@needs_make
+def test_ci_checks_the_course_and_wrong_answers():
+    assert "\nmake test-grader\n" in read(ROOT / ".ci" / "run")
+    assert all(part in recipe("test-grader") for part in ("check-course", "test_wrong_answers.py"))
+
+
 def test_ci_installs_the_packages_that_users_are_told_to():
     script = read(ROOT / ".ci" / "run")
     commands = [command for command in shown_in_blocks() if command.startswith("sudo apt")]
@@ -184,6 +198,7 @@ def test_ci_installs_the_packages_that_users_are_told_to():
     ("arguments", "last_figure"),
     [
         (["benchmarks/grading_time.py", "first-kernel"], "unchanged workspace"),
+        (["benchmarks/edit_loop.py"], "A pass"),
         (["benchmarks/simulator_speed.py"], "`academy run`, vector add"),
         (["benchmarks/class_grading.py", "speed"], "on two"),
     ],

@@ -40,9 +40,11 @@ class FunctionRunner(CudaRunner[KernelProblem]):
         return outcome
 
     def reorder(self, built: Path, first: Outcome) -> Outcomes:
-        trials = [self._trials[position] for position in worth_reordering(first.launches)]
+        chosen = [self._trials[position] for position in worth_reordering(first.launches)]
         with Caller(self.problem, self.answer.source, built, checks=False) as caller:
             for order in ORDERS:
+                # A grid does not show whether more than one of its blocks has any work.
+                trials = self._trials if order.backwards else chosen
                 yield order.explain(caller.run(trials, **order.limits))
 
     def at_full_size(self, built: Path, first: Outcome) -> Outcomes:

@@ -26,9 +26,10 @@ class ProgramRunner(CudaRunner[ProgramProblem]):
         return self._run(Outcome(checked=True), built, cases, {})
 
     def reorder(self, built: Path, first: Outcome) -> Outcomes:
-        # Each run costs a process, so the largest case stands for all.
-        cases = [self.problem.cases[position] for position in worth_reordering(first.launches)[-1:]]
+        # Each run costs a process, so in most orders the largest case stands for all.
+        chosen = [self.problem.cases[at] for at in worth_reordering(first.launches)[-1:]]
         for order in ORDERS:
+            cases = self.problem.cases if order.backwards else chosen
             yield order.explain(self._run(Outcome(), built, cases, order.limits))
 
     def on_gpu(self, built: Path, solution: Path | None) -> Outcome:

@@ -144,11 +144,42 @@ void report_mask(const Step& step, u32 lane, Mask members, Mask present) {
   report(step.machine, event);
 }
 
+// Nearly always the whole warp comes together, with written 32-bit values, and nobody need wait.
+bool exchange_at_once(Step& step) {
+  const Instruction& instruction = *step.instruction;
+  Frame& frame = step.frame;
+  const u32* masks = step.source<u32>(0);
+  if (step.mask != kAllLanes || !instruction.operation->exchange || !instruction.result_count ||
+      lanes_where([&](u32 lane) { return masks[lane] != kAllLanes; }) ||
+      frame.is_wide(instruction.sources[1]) || frame.is_wide(instruction.results[0]) ||
+      frame.marks[instruction.sources[1]].marked) {
+    return false;
+  }
+  Exchange x;
+  x.lanes = kAllLanes;
+  std::copy_n(step.source<u32>(1), kLanes, x.value);
+  std::fill_n(x.mark, kLanes, 0);
+  for (u32 i = 2; i < instruction.source_count; ++i) {
+    std::copy_n(step.source<u32>(i), kLanes, x.control[i - 2]);
+  }
+  instruction.operation->exchange(x);
+  for (u32 i = 0; i < instruction.result_count; ++i) {
+    u32* target = frame.lanes<u32>(instruction.results[i]);
+    for (u32 lane = 0; lane < kLanes; ++lane) {
+      target[lane] = i ? -u32((x.flag & kLaneBits.of[lane]) != 0) : x.result[lane];
+    }
+    frame.marks[instruction.results[i]].marked = 0;
+  }
+  return true;
+}
+
 void run_exchange(Step& step) {
   const Instruction& instruction = *step.instruction;
   for (u32 i = 2; i < instruction.source_count; ++i) {
     check_use(step, instruction.sources[i], Use::kAddress);
   }
+  step.launch.extra_effort += 6;
+  if (exchange_at_once(step)) return;
   const u32* masks = step.source<u32>(0);
   if (const Mask left_out =
           step.mask & ~lanes_where([&](u32 l) { return (masks[l] & kLaneBits.of[l]) != 0; })) {

@@ -11,6 +11,8 @@ from academy.simulator.ptx.statements import items
 from academy.simulator.records import Finding
 
 _LOOP_LINES = 12
+#: The core counts these as writing the whole allocation.
+_DEEDS = {"allocation": "allocates", "free": "frees"}
 _READS = (AccessKind.READ, AccessKind.STRONG_READ)
 
 
@@ -25,7 +27,7 @@ def race(scene: Scene, event: Event, *, is_peek: bool) -> Finding:
     elsewhere = (
         "" if one.line == other.line or not other.line.number else f" on line {other.line.number}"
     )
-    same_value = bool(event.values[0])
+    same_value = bool(event.values[0]) and not set(verbs) & set(_DEEDS.values())
     if second.access == AccessKind.ASYNC_WRITE:
         message = (
             f"{one.title} {verbs[0]} {at.title} while an asynchronous copy{elsewhere} may still "
@@ -62,8 +64,7 @@ def race(scene: Scene, event: Event, *, is_peek: bool) -> Finding:
 
 
 def _verb(who: Who, actor: Actor) -> str:
-    deeds = {"allocation": "allocates", "free": "frees"}
-    return deeds.get(actor.work.kind if actor.work else "") or VERBS[who.access]
+    return _DEEDS.get(actor.work.kind if actor.work else "") or VERBS[who.access]
 
 
 def _advice(scene: Scene, event: Event, first: tuple[Who, Actor], second: tuple[Who, Actor]) -> str:

@@ -55,6 +55,9 @@ def execute(runtime: Runtime, work: Work, stream: int, *, cooperative: bool) -> 
     if runtime.halted or runtime.fault:
         return
     sampling, blocks = runtime.sampling, math.prod(work.grid)
+    sampling.grids[kernel.name] = max(
+        work.grid, sampling.grids.get(kernel.name, work.grid), key=math.prod
+    )
     if not sampling.sample and _effort_left(runtime) == 0:
         _begin_sample(runtime, Sample(kernel.name, blocks, 0))
     if sampling.sample:

@@ -71,9 +71,9 @@ def on_simulator(mutant: Mutant, folder: Path = FOLDER) -> tuple[str, str]:
     return "survived" if verdict.status == "passed" else "skipped", explain(verdict)
 
 
-def on_gpu(mutant: Mutant, card: Card) -> str:
+def on_gpu(mutant: Mutant, card: Card, folder: Path = FOLDER) -> str:
     """`right`, or how it is wrong."""
-    answer = _saved(mutant, FOLDER)
+    answer = _saved(mutant, folder)
     runner = RUNNERS[answer.problem.runner](answer, card, SEED)
     failure = runner.on_gpu(answer.build_for_card(card).path, None).failure
     return f"{failure.case.opening}: {failure.reason}" if failure else "right"

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.solutions.mutation.mutants import EXERCISES, all_mutants, mutants_of
+from academy.backends import choose_backend
+from tests.solutions.mutation.mutants import EXERCISES, all_mutants, mutants_of, original
 from tests.solutions.mutation.operators import MAY_HANG, OPERATORS
-from tests.solutions.mutation.sweep import RECORD, fingerprint, on_simulator, read
+from tests.solutions.mutation.sweep import RECORD, fingerprint, on_gpu, on_simulator, read
 
 RECORDED, MUTANTS = read(RECORD), all_mutants()
 
@@ -29,3 +30,11 @@ def test_a_mutant_that_was_killed_still_is(operator, tmp_path, full_size):
         pytest.skip("every mutant of this operator is right at the sizes that are graded")
     outcome, verdict = on_simulator(mutant, tmp_path)
     assert outcome == "killed", verdict
+
+
+@pytest.mark.gpu
+def test_a_gpu_tells_a_wrong_mutant_from_its_original(tmp_path):
+    card = choose_backend("gpu").card
+    mutant = next(m for m in MUTANTS if m.name == "reduce.drop-memset")
+    assert on_gpu(original(mutant.exercise), card, tmp_path) == "right"
+    assert "expected" in on_gpu(mutant, card, tmp_path)

@@ -50,7 +50,7 @@ def register_module(runtime: Runtime, wrapper: int) -> int:
     ptx = ""
     if kind == _PTX_ENTRY:
         ptx = _text(entry + header_size)
-        if not ptx.strip():  # debug_build.py has put other code at the end of the file.
+        if ".version" not in ptx:  # debug_build.py has put other code at the end of the file.
             ptx = ptx_modules(Path(library_of(wrapper)[0]))[-1]
     return runtime.new_handle(Module(runtime.program, ptx))
 

@@ -61,14 +61,10 @@ def test_every_solution_passes_without_a_workspace(cli, home):
     assert not (home / "workspace").exists()
 
 
-@pytest.mark.parametrize(
-    "module",
-    [
-        pytest.param(module.number, marks=pytest.mark.full if position else pytest.mark.slow)
-        for position, module in enumerate(COURSE.modules)
-    ],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("module", [module.number for module in COURSE.modules])
 def test_the_course_holds(cli, module):
+    """CI has this from `make test-grader`."""
     result = cli("check-course", module, "--backend", "sim")
     assert result.exit_code == 0, result.stdout
 

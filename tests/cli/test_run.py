@@ -108,13 +108,16 @@ def test_each_ending_has_its_status_and_message(run, mode, status, found, words)
 
 def test_an_interrupt_ends_the_worker_too(command):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen([*command, "--backend", "sim", "spin"], cwd=ROOT, **pipes) as process:
+    # A background job of a shell ignores the signal, and so would all that it starts.
+    spin = ["env", "--default-signal=INT", *command, "--backend", "sim", "spin"]
+    with subprocess.Popen(spin, cwd=ROOT, **pipes) as process:
         process.stdin.write(b"1\n")
         process.stdin.flush()
         process.stdout.readline()
         (worker,) = psutil.Process(process.pid).children()
         process.send_signal(signal.SIGINT)
         assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
     assert not worker.is_running()
 
 
